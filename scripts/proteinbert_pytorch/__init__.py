@@ -1,0 +1,20 @@
+"""ProteinBERT for PyTorch. `load` and `embed` import torch on first use, so that the TensorFlow
+side, which has no torch, can import the rest.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+from .errors import ProteinBertError
+
+if TYPE_CHECKING:
+    from .inference import embed, load
+
+__all__ = ["ProteinBertError", "embed", "load"]
+
+
+def __getattr__(name: str) -> Any:
+    if name in __all__:
+        from . import inference
+
+        return getattr(inference, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

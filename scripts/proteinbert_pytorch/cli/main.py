@@ -1,0 +1,26 @@
+"""`proteinbert COMMAND`. Commands import their libraries when they run, so --help is instant."""
+
+import argparse
+from collections.abc import Sequence
+
+from . import convert, download, embed, selfcheck
+from .running import make_parser, run_command
+
+COMMANDS = {"download": download, "convert": convert, "embed": embed, "selfcheck": selfcheck}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = make_parser("ProteinBERT on an Ascend NPU, a CUDA GPU or a CPU.", prog="proteinbert")
+    subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, command in COMMANDS.items():
+        subparser = subparsers.add_parser(
+            name,
+            help=str(command.__doc__).splitlines()[0],
+            description=command.__doc__,
+            epilog=parser.epilog,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
+        command.add_arguments(subparser)
+    args = parser.parse_args(argv)
+    return run_command(COMMANDS[args.command].run, args)

@@ -1,0 +1,91 @@
+"""Options that several commands share."""
+
+import argparse
+import math
+from pathlib import Path
+
+# In the bundle only: an installed wheel has no scripts that need it.
+EXAMPLE_FASTA = Path(__file__).resolve().parents[3] / "examples" / "proteins.fasta"
+
+
+def add_weights(parser: argparse.ArgumentParser, default: str | None = None) -> None:
+    parser.add_argument(
+        "--weights",
+        metavar="FILE|seeded",
+        default=default,
+        help="a weights file, or seeded for untrained weights "
+        f"(default: {default or 'the published weights'})",
+    )
+
+
+def add_dilation(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--dilation",
+        metavar="N",
+        type=positive_int,
+        default=5,
+        help="of the wide convolution, the one size that the file does not show (default: 5)",
+    )
+
+
+def add_device(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--device", default="auto", help="auto (the default), npu, cuda or cpu, with :N if needed"
+    )
+
+
+def add_precision(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--precision",
+        choices=("fp32", "bf16", "fp16"),
+        default="fp32",
+        help="only fp32, the default, equals the original",
+    )
+
+
+def add_input(parser: argparse.ArgumentParser, default: Path | None = None) -> None:
+    """The sequence file, and how to read it."""
+    parser.add_argument(
+        "input",
+        metavar="INPUT",
+        nargs="?" if default else None,
+        default=default,
+        help="FASTA, CSV or TSV, compressed or not"
+        + (" (default: the example)" if default else ""),
+    )
+    parser.add_argument("--seq-column", metavar="NAME", help="a table's column of sequences")
+    parser.add_argument("--id-column", metavar="NAME", help="a table's column of ids")
+    parser.add_argument(
+        "--skip-invalid", action="store_true", help="list invalid records and go on without them"
+    )
+    parser.add_argument(
+        "--seq-len",
+        metavar="auto|fit|N",
+        type=lambda text: int(text) if text.isdecimal() else text,
+        default="auto",
+        help="padded length, which changes the result. auto (the default): the first of 512, "
+        "1024, ... that holds the record; fit: its length + 2",
+    )
+
+
+def add_output(parser: argparse.ArgumentParser, metavar: str, default: str | None = None) -> None:
+    parser.add_argument(
+        "--output",
+        metavar=metavar,
+        required=default is None,
+        default=default,
+        help="replaced only once the new file is whole"
+        + (f" (default: {default})" * bool(default)),
+    )
+
+
+def positive_int(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected a whole number above 0, not {text!r}")
+    return int(text)
+
+
+def positive_float(text: str) -> float:
+    if not 0 < float(text) < math.inf:
+        raise argparse.ArgumentTypeError(f"expected a number above 0, not {text!r}")
+    return float(text)

@@ -1,0 +1,37 @@
+"""From a weights file of either kind to a PyTorch model, with no TensorFlow."""
+
+from .architecture import ModelConfig
+from .checkpoint import read_checkpoint, to_state_dict
+from .data.files import PathLike, input_path
+from .data.sniff import ZIP_MAGIC, read_head
+from .model import ProteinBERT
+from .weights import published
+from .weights.arrays import Weights
+from .weights.official_pickle import read_official
+from .weights.seeded import SEEDED
+
+
+def convert_tf_to_pytorch(
+    pkl_path: PathLike, *, dilation: int = ModelConfig.dilation
+) -> tuple[ProteinBERT, int]:
+    """The model in an official pickle, on the CPU, and its number of annotations."""
+    weights = read_official(pkl_path, dilation)
+    return build_model(weights), weights.config.n_annotations
+
+
+def read_weights(source: PathLike | None = None) -> Weights:
+    """A converted file or an official pickle, told apart by content; `seeded`; or the default."""
+    if source is None:
+        source = published.first_installed(published.converted_path(), published.pickle_path())
+    if source != SEEDED:
+        path = input_path(source, "the weights file")
+        if read_head(path).startswith(ZIP_MAGIC):
+            return read_checkpoint(path)
+    return read_official(source)
+
+
+def build_model(weights: Weights) -> ProteinBERT:
+    weights.announce()
+    model = ProteinBERT(weights.config)
+    model.load_state_dict(to_state_dict(weights), assign=True)
+    return model.eval()

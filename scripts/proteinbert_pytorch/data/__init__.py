@@ -1,0 +1,1 @@
+"""Tokens, sequence files, embedding files and downloads. Imports no framework."""

@@ -1,0 +1,104 @@
+"""Checks a whole input file before any work starts, and keeps its clean records on disk."""
+
+import contextlib
+import json
+import logging
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import IO, NamedTuple
+
+from ..errors import ProteinBertError, bullet_list
+from .entry import Entry
+from .files import PathLike, input_path
+from .readers import read_entries
+from .sequences import SequenceCleaner
+from .tables import Columns
+from .tokens import SeqLen
+
+log = logging.getLogger(__name__)
+
+
+class Skipped(NamedTuple):
+    id: str
+    place: str
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.place} ({self.id}): {self.reason}" if self.id else ": ".join(self[1:])
+
+
+@dataclass
+class Records:
+    """The valid records, in input order. Only ids and lengths are held in memory."""
+
+    _spool: IO[str]
+    ids: list[str] = field(default_factory=list)
+    lengths: list[int] = field(default_factory=list)
+    skipped: list[Skipped] = field(default_factory=list)
+    counts: dict[str, int] = field(default_factory=dict)  # see SequenceCleaner
+
+    def add(self, name: str, residues: str) -> None:
+        self.ids.append(name)
+        self.lengths.append(len(residues))
+        self._spool.write(residues + "\n")
+
+    def sequences(self) -> Iterator[str]:
+        self._spool.seek(0)
+        return (line.rstrip("\n") for line in self._spool)
+
+    def skipped_as_json(self) -> str:
+        return json.dumps([record._asdict() for record in self.skipped], ensure_ascii=False)
+
+
+@contextlib.contextmanager
+def open_records(
+    path: PathLike,
+    *,
+    seq_len: SeqLen = "auto",
+    skip_invalid: bool = False,
+    columns: Columns | None = None,
+) -> Iterator[Records]:
+    """Read `path` once, so that a pipe works too, and refuse it if a record is invalid."""
+    source = input_path(path, "the input")
+    cleaner = SequenceCleaner(seq_len)
+    first_place: dict[str, str] = {}
+    repeats = []
+    with tempfile.TemporaryFile("w+", encoding="ascii") as spool:
+        records = Records(spool)
+        for entry in read_entries(source, columns or Columns()):
+            if entry.id in first_place:
+                repeats.append(f"{entry.id}: {first_place[entry.id]} and {entry.place}")
+            elif entry.id:
+                first_place[entry.id] = entry.place
+            try:
+                records.add(entry.id, _residues(entry, cleaner))
+            except ProteinBertError as error:
+                records.skipped.append(Skipped(entry.id, entry.place, str(error)))
+
+        invalid = bullet_list([str(record) for record in records.skipped])
+        if repeats:
+            raise ProteinBertError(
+                f"{source} repeats ids:\n{bullet_list(repeats)}\n"
+                "Each record needs its own: a FASTA header's first word, or the --id-column"
+            )
+        if not records.ids:
+            raise ProteinBertError(f"{source} has no valid records\n{invalid}".rstrip())
+        if records.skipped and not skip_invalid:
+            raise ProteinBertError(
+                f"{source} has invalid records:\n{invalid}\n"
+                "Correct them, or pass --skip-invalid to go on without them"
+            )
+        for record in records.skipped:
+            log.warning("skipped %s", record)
+        cleaner.report()
+        records.counts = dict(cleaner.counts)
+        yield records
+
+
+def _residues(entry: Entry, cleaner: SequenceCleaner) -> str:
+    if entry.problem:
+        raise ProteinBertError(entry.problem)
+    if not entry.id:
+        raise ProteinBertError("no id")
+    return cleaner.clean(entry.text)

@@ -1,0 +1,51 @@
+"""From a sequence as people type it to the residues that the model reads."""
+
+import logging
+import re
+from collections import Counter
+
+from ..errors import ProteinBertError
+from .tokens import SeqLen, length_problem
+
+log = logging.getLogger(__name__)
+
+_NOT_A_LETTER = re.compile("[^A-Za-z]")
+_OUTSIDE_VOCABULARY = re.compile("[BZJO]")
+_NUCLEOTIDES = re.compile("[ACGTUN]{30,}")  # shorter runs are plausible peptides
+
+_NOTICES = {
+    "gaps": "removed %d alignment gaps (- or .)",
+    "other_residues": "%d residues are B, Z, J or O, and are read as <OTHER> as in the original",
+    "dna_like": "%d sequences look like DNA or RNA, but are read as proteins",
+}
+
+
+class SequenceCleaner:
+    """Cleans one sequence at a time, and counts what the user should hear about."""
+
+    def __init__(self, seq_len: SeqLen) -> None:
+        self._seq_len = seq_len
+        self.counts: Counter[str] = Counter()
+
+    def clean(self, text: str) -> str:
+        """Upper-case residues, without white space, gaps or a final stop."""
+        written = "".join(text.split())
+        ungapped = written.replace("-", "").replace(".", "")
+        residues = ungapped.removesuffix("*")
+        if not residues:
+            raise ProteinBertError("no residues")
+        if stray := _NOT_A_LETTER.search(residues):
+            what = "a stop (*)" if stray[0] == "*" else f"{stray[0]!r}, which is no amino acid,"
+            raise ProteinBertError(f"{what} at position {stray.start() + 1}")
+        if problem := length_problem(len(residues), self._seq_len):
+            raise ProteinBertError(problem)
+        residues = residues.upper()
+        self.counts["gaps"] += len(written) - len(ungapped)
+        self.counts["other_residues"] += len(_OUTSIDE_VOCABULARY.findall(residues))
+        self.counts["dna_like"] += bool(_NUCLEOTIDES.fullmatch(residues))
+        return residues
+
+    def report(self) -> None:
+        for name, count in self.counts.items():
+            if count:
+                log.warning(_NOTICES[name], count)

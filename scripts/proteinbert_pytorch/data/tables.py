@@ -1,0 +1,128 @@
+"""Finds the header and the columns of a delimited table. Every cell stays text."""
+
+import csv
+import itertools
+import logging
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ..errors import ProteinBertError
+from .entry import Entry
+from .tokens import MAX_RESIDUES
+
+log = logging.getLogger(__name__)
+
+_DELIMITERS = ",\t;|"
+_HEADER_WITHIN_LINES = 30
+# Both are matched against names in lower case, less spaces and punctuation.
+_SEQUENCE_NAME = re.compile(r"(protein|peptide|aa|aminoacid)?seq(uence)?s?(aa)?|peptide|primary")
+_ID_NAMES = ("id", "seqid", "sequenceid", "proteinid", "identifier", "accession", "entry", "name")
+
+
+class Columns(NamedTuple):
+    """The names that the user gave. None means: find it."""
+
+    sequence: str | None = None
+    id: str | None = None
+
+
+class _Header(NamedTuple):
+    lines_above: int
+    delimiter: str
+    names: list[str]
+
+
+def table_entries(lines: Iterator[str], columns: Columns) -> Iterator[Entry]:
+    # The default would fail the whole file over a sequence that is only too long.
+    csv.field_size_limit(max(csv.field_size_limit(), 100 * MAX_RESIDUES))
+    top = list(itertools.islice(lines, _HEADER_WITHIN_LINES))
+    line_number = 1
+    try:
+        header = _find_header(top, columns.sequence)
+        if any(line.strip() for line in top[: header.lines_above]):
+            log.warning(
+                "the header is on line %d; what is above is ignored", header.lines_above + 1
+            )
+        sequence_at, id_at = _column_indices(header.names, columns)
+        body = itertools.chain(top[header.lines_above + 1 :], lines)
+        rows = csv.reader(body, delimiter=header.delimiter, skipinitialspace=True, strict=True)
+        first_line = line_number = header.lines_above + 2
+        row_numbers = itertools.count(1)
+        for row in rows:
+            cells = [cell.strip() for cell in row] + [""] * (len(header.names) - len(row))
+            if any(cells):
+                name = f"row{next(row_numbers)}" if id_at is None else cells[id_at]
+                problem = _row_problem(cells, header.names)
+                yield Entry(name, cells[sequence_at], f"line {line_number}", problem)
+            line_number = first_line + rows.line_num
+    except csv.Error as error:
+        raise ProteinBertError(f"line {line_number}: {error}. Check its quotes") from error
+
+
+def _row_problem(cells: list[str], names: list[str]) -> str | None:
+    if cells == names:
+        return "the header again"  # or "seq" would pass for a peptide
+    if any(cells[len(names) :]):
+        return f"{len(cells)} cells, but the header has {len(names)}"
+    return None
+
+
+def _find_header(top: list[str], sequence_column: str | None) -> _Header:
+    splits = [_split(line, index) for index, line in enumerate(top)]
+    candidates = [split for split in splits if _matches(split.names, sequence_column)]
+    if not candidates:
+        widest = max(splits, key=lambda split: sum(map(bool, split.names)))
+        wanted = repr(sequence_column) if sequence_column else "seq or sequence"
+        raise ProteinBertError(
+            f"it does not start with > as FASTA does, and as a table it has no column called "
+            f"{wanted}. Columns found: {_show(widest.names)}. Name one with --seq-column"
+        )
+    # A lone "Sequences" above a wider header is a title.
+    return next((header for header in candidates if any(header.names[1:])), candidates[0])
+
+
+def _split(line: str, index: int) -> _Header:
+    """The line as a header, by the delimiter that gives it the most cells."""
+    options = []
+    for delimiter in _DELIMITERS:
+        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+        options.append(_Header(index, delimiter, [cell.strip() for cell in cells]))
+    # A TSV's names may hold commas, but a CSV's hold no tabs.
+    return max(options, key=lambda h: (h.delimiter == "\t" and len(h.names) > 1, len(h.names)))
+
+
+def _column_indices(names: list[str], columns: Columns) -> tuple[int, int | None]:
+    sequence_at = _only(_matches(names, columns.sequence), names, "--seq-column")
+    if columns.id is not None:
+        return sequence_at, _only(_matches(names, columns.id), names, "--id-column")
+    for usual in _ID_NAMES:
+        if found := _matches(names, usual):
+            id_at = _only(found, names, "--id-column")
+            log.info("ids come from column %r", names[id_at])
+            return sequence_at, id_at
+    log.info("no id column was found or named, so the ids are row1, row2, ...")
+    return sequence_at, None
+
+
+def _matches(names: list[str], wanted: str | None) -> list[int]:
+    """Where the wanted column is; for None, where a column has a usual name for sequences."""
+    if wanted is None:
+        return [i for i, name in enumerate(names) if _SEQUENCE_NAME.fullmatch(_plain(name))]
+    exact = [i for i, name in enumerate(names) if name == wanted]
+    return exact or [i for i, name in enumerate(names) if _plain(name) == _plain(wanted)]
+
+
+def _only(found: list[int], names: list[str], option: str) -> int:
+    if len(found) != 1:
+        fitting = f"{_show([names[i] for i in found])} all fit" if found else "no column fits"
+        raise ProteinBertError(f"{fitting} {option}. Name one of: {_show(names)}")
+    return found[0]
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.casefold())
+
+
+def _show(names: list[str]) -> str:
+    return ", ".join(repr(name[:40]) for name in names[:30])

@@ -1,0 +1,76 @@
+"""Streams embeddings to HDF5 or npz. The formats are in references/embedding.md."""
+
+import zipfile
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import h5py
+import numpy as np
+from numpy.typing import NDArray
+
+from .files import atomic_output
+
+FORMAT = "proteinbert-embeddings"
+FORMAT_VERSION = 1
+SUFFIXES = (".h5", ".hdf5", ".npz")
+
+Embedding = NDArray[np.float32]
+
+
+@dataclass(frozen=True)
+class Contents:
+    """All that is known about a file before its embeddings are."""
+
+    ids: Sequence[str]
+    lengths: Sequence[int]
+    seq_lens: Sequence[int]
+    width: int
+    per_residue: bool
+    settings: Mapping[str, str]
+
+    @property
+    def metadata(self) -> dict[str, str | int]:
+        return {
+            "format": FORMAT,
+            "format_version": FORMAT_VERSION,
+            "per_residue": self.per_residue,
+            **self.settings,
+        }
+
+
+def write_embeddings(target: Path, contents: Contents, embeddings: Iterable[Embedding]) -> None:
+    write = _write_npz if target.suffix.lower() == ".npz" else _write_hdf5
+    with atomic_output(target) as partial:
+        write(partial, contents, embeddings)
+
+
+def dataset_name(record_id: str) -> str:
+    """The id, less what HDF5 reads as a path. urllib.parse.unquote gives it back."""
+    return "%2E" if record_id == "." else record_id.replace("%", "%25").replace("/", "%2F")
+
+
+def _write_hdf5(path: Path, contents: Contents, embeddings: Iterable[Embedding]) -> None:
+    with h5py.File(path, "w", track_order=True) as file:
+        file.attrs.update(contents.metadata)
+        for name, seq_len, values in zip(contents.ids, contents.seq_lens, embeddings, strict=True):
+            dataset = file.create_dataset(dataset_name(name), data=values)
+            dataset.attrs.update(original_id=name, seq_len=seq_len)
+
+
+def _write_npz(path: Path, contents: Contents, embeddings: Iterable[Embedding]) -> None:
+    arrays = {"ids": contents.ids, "seq_len": contents.seq_lens, **contents.metadata}
+    n_rows = len(contents.ids)
+    if contents.per_residue:
+        arrays["offsets"] = np.cumsum([0, *contents.lengths]).tolist()
+        n_rows = sum(contents.lengths)
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, values in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, np.asarray(values), allow_pickle=False)
+        # np.savez would need every embedding in memory at once.
+        with archive.open("embeddings.npy", "w", force_zip64=True) as member:
+            header = {"descr": "<f4", "fortran_order": False, "shape": (n_rows, contents.width)}
+            np.lib.format.write_array_header_1_0(member, header)
+            for _, embedding in zip(contents.ids, embeddings, strict=True):
+                member.write(np.ascontiguousarray(embedding, dtype="<f4").data)

@@ -1,0 +1,188 @@
+"""ProteinBERT (Brandes et al., 2022). Modules are named after the original's Keras layers.
+
+Shapes: B proteins, L positions, S sequence width, G global width, H heads.
+"""
+
+import math
+from collections.abc import Collection
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from .architecture import LAYER_NORM_EPSILON, ModelConfig, find_layer
+from .data.tokens import VOCAB_SIZE
+from .device import exact_gelu
+from .folding import Fold
+
+
+class Dense(nn.Linear):
+    """Linear, then GELU."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return exact_gelu(super().forward(input))
+
+
+class Conv(nn.Conv1d):
+    """A zero-padded convolution over (B, L, S), then GELU."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        # Seen as a one-row image, (B, L, S) is already channels-last: no copy, and a faster kernel.
+        image, kernel = input.unsqueeze(1).permute(0, 3, 1, 2), self.weight.unsqueeze(2)
+        output = F.conv2d(image, kernel, self.bias, padding="same", dilation=(1, *self.dilation))
+        return exact_gelu(output.permute(0, 2, 3, 1).squeeze(1))
+
+
+class GlobalAttention(nn.Module):
+    """Each head makes one query from the global vector and attends over all positions."""
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        self.Wq = _head_weights(config.n_heads, config.d_global, config.d_key)
+        self.Wk = _head_weights(config.n_heads, config.d_seq, config.d_key)
+        self.Wv = _head_weights(config.n_heads, config.d_seq, config.d_value)
+
+    def forward(self, glob: Tensor, seq: Tensor, counts: Tensor) -> tuple[Tensor, Tensor]:
+        """The heads' results (B, G) and weights (B, H, L). Position l counts `counts[l]` times."""
+        query = torch.tanh(glob @ self.Wq).unsqueeze(2)  # (H, B, 1, key)
+        keys = torch.tanh(_per_head(seq, self.Wk))  # (H, B, L, key)
+        values = exact_gelu(_per_head(seq, self.Wv))  # (H, B, L, value)
+        scores = query @ keys.transpose(2, 3) / math.sqrt(query.shape[-1])
+        weights = torch.softmax(scores + counts.log(), dim=-1)  # (H, B, 1, L)
+        attended = (weights.to(values.dtype) @ values).transpose(0, 1).flatten(1)
+        return attended, weights.squeeze(2).transpose(0, 1) / counts
+
+
+def _per_head(seq: Tensor, weights: Tensor) -> Tensor:
+    """(B, L, S) times (H, S, width). Heads come first so that nothing has to be copied."""
+    rows = seq.flatten(0, 1).expand(len(weights), -1, -1)
+    return (rows @ weights).unflatten(1, seq.shape[:2])
+
+
+def _head_weights(n_heads: int, d_in: int, d_out: int) -> nn.Parameter:
+    bound = 1 / math.sqrt(d_in)
+    return nn.Parameter(torch.empty(n_heads, d_in, d_out).uniform_(-bound, bound))
+
+
+class Block(nn.Module):
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        d_seq, d_global = config.d_seq, config.d_global
+        self.global_to_seq_dense = Dense(d_global, d_seq)
+        self.narrow_conv = Conv(d_seq, d_seq, config.kernel_size)
+        self.wide_conv = Conv(d_seq, d_seq, config.kernel_size, dilation=config.dilation)
+        self.seq_merge1_norm = nn.LayerNorm(d_seq, eps=LAYER_NORM_EPSILON)
+        self.seq_dense = Dense(d_seq, d_seq)
+        self.seq_merge2_norm = nn.LayerNorm(d_seq, eps=LAYER_NORM_EPSILON)
+        self.global_dense1 = Dense(d_global, d_global)
+        self.global_attention = GlobalAttention(config)
+        self.global_merge1_norm = nn.LayerNorm(d_global, eps=LAYER_NORM_EPSILON)
+        self.global_dense2 = Dense(d_global, d_global)
+        self.global_merge2_norm = nn.LayerNorm(d_global, eps=LAYER_NORM_EPSILON)
+
+    def forward(
+        self, seq: Tensor, glob: Tensor, counts: Tensor
+    ) -> tuple[dict[str, Tensor], Tensor]:
+        """The output of each layer, by name, and the attention weights."""
+        out = {}
+        # (B, L, S)
+        out["global-to-seq-dense"] = from_global = self.global_to_seq_dense(glob)
+        out["narrow-conv"] = narrow = self.narrow_conv(seq)
+        out["wide-conv"] = wide = self.wide_conv(seq)
+        out["seq-merge1"] = seq = seq + from_global.unsqueeze(1) + narrow + wide
+        out["seq-merge1-norm"] = seq = self.seq_merge1_norm(seq)
+        out["seq-dense"] = dense = self.seq_dense(seq)
+        out["seq-merge2"] = seq = seq + dense
+        out["seq-merge2-norm"] = seq = self.seq_merge2_norm(seq)
+        # (B, G)
+        attended, weights = self.global_attention(glob, seq, counts)
+        out["global-attention"] = attended
+        out["global-dense1"] = dense = self.global_dense1(glob)
+        out["global-merge1"] = glob = glob + dense + attended
+        out["global-merge1-norm"] = glob = self.global_merge1_norm(glob)
+        out["global-dense2"] = dense = self.global_dense2(glob)
+        out["global-merge2"] = glob = glob + dense
+        out["global-merge2-norm"] = self.global_merge2_norm(glob)
+        return out, weights
+
+
+class Encoding(NamedTuple):
+    layers: dict[str, Tensor]  # by Keras name: (B, width) or (B, L, width)
+    attention: Tensor | None  # (B, blocks, H, L)
+
+
+class ProteinBERT(nn.Module):
+    """`tokens` (B, L) are run as they are. With `seq_len`, the result is that of the same tokens
+    padded to that length, and the added padding is folded, so it costs little.
+    `annotations` (B, n_annotations) default to zeros.
+    """
+
+    def __init__(self, config: ModelConfig | None = None) -> None:
+        super().__init__()
+        self.config = config = config or ModelConfig()
+        self.dense_global_input = Dense(config.n_annotations, config.d_global)
+        self.embedding_seq_input = nn.Embedding(VOCAB_SIZE, config.d_seq)
+        self.blocks = nn.ModuleList(Block(config) for _ in range(config.n_blocks))
+        self.output_seq = nn.Linear(config.d_seq, VOCAB_SIZE)
+        self.output_annotations = nn.Linear(config.d_global, config.n_annotations)
+
+    def forward(
+        self, tokens: Tensor, annotations: Tensor | None = None, *, seq_len: int | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """Probabilities of tokens (B, seq_len, 26) and of annotations (B, n_annotations)."""
+        names = ("output-seq", "output-annotations")
+        found = self.encode(tokens, annotations, seq_len=seq_len, layers=names).layers
+        return found["output-seq"], found["output-annotations"]
+
+    def encode(
+        self,
+        tokens: Tensor,
+        annotations: Tensor | None = None,
+        *,
+        seq_len: int | None = None,
+        layers: Collection[str] = (),
+        attention: bool = False,
+        keep_padding: bool = True,
+    ) -> Encoding:
+        """The named layers' outputs and, on request, the attention weights.
+
+        Without `keep_padding`, they cover the positions of `tokens` rather than all `seq_len`.
+        """
+        wanted = {name: find_layer(self.config, name) for name in layers}
+        n_given = tokens.shape[1]
+        tokens, fold = Fold.start(tokens, n_given if seq_len is None else seq_len)
+        found: dict[str, Tensor] = {}
+        heads: list[Tensor] = []
+
+        def positions(folded: Tensor) -> Tensor:
+            return fold.unfold(folded) if keep_padding else folded[:, :n_given]
+
+        def keep(name: str, output: Tensor) -> Tensor:
+            if name in wanted:
+                found[name] = positions(output) if wanted[name].per_residue else output
+            return output
+
+        glob = keep("dense-global-input", self._global_input(annotations, len(tokens)))
+        seq = keep("embedding-seq-input", self.embedding_seq_input(tokens))
+        for number, block in enumerate(self.blocks, start=1):
+            seq, fold = fold.widen(seq, self.config.reach)
+            outputs, weights = block(seq, glob, fold.counts(seq))
+            seq, glob = outputs["seq-merge2-norm"], outputs["global-merge2-norm"]
+            for name, output in outputs.items():
+                keep(f"{name}-block{number}", output)
+            if attention:
+                heads.append(positions(weights.transpose(1, 2)).transpose(1, 2))
+        if "output-seq" in wanted:
+            keep("output-seq", torch.softmax(self.output_seq(seq), dim=-1))
+        if "output-annotations" in wanted:
+            keep("output-annotations", torch.sigmoid(self.output_annotations(glob)))
+
+        in_order = {name: found[name] for name in wanted}
+        return Encoding(in_order, torch.stack(heads, dim=1) if attention else None)
+
+    def _global_input(self, annotations: Tensor | None, n_proteins: int) -> Tensor:
+        dense = self.dense_global_input
+        if annotations is None:
+            return exact_gelu(dense.bias).repeat(n_proteins, 1)
+        return dense(annotations.to(dense.weight.dtype))  # the official encoder gives int8

@@ -1,0 +1,67 @@
+"""Holds a model against a recording of the official package."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from .architecture import select_layers
+from .data.tokens import ADDED_TOKENS, tokenize_seqs
+from .embedder import Embedder
+from .model import ProteinBERT
+from .parity.cases import Case
+from .parity.gate import FP32, Difference, difference
+from .parity.recording import Outputs, Recording
+
+
+class Check(NamedTuple):
+    case: Case
+    path: str  # folded, unfolded or embed
+    what: str  # a field of Outputs
+    difference: Difference
+
+    @property
+    def passed(self) -> bool:
+        return self.difference.within(FP32)
+
+
+def run_checks(model: ProteinBERT, recording: Recording) -> Iterator[Check]:
+    for case, expected in recording.results:
+        for path in ("folded", "unfolded"):
+            found = _run(model, case, fold=path == "folded")
+            for what in ("tokens", "per_protein", "per_residue"):
+                gap = difference(getattr(expected, what), getattr(found, what))
+                yield Check(case, path, what, gap)
+            # A head at a time, so that a sharp one cannot cover for a flat one.
+            for head in np.ndindex(expected.attention.shape[:2]):
+                gap = difference(expected.attention[head], found.attention[head])
+                yield Check(case, path, "attention", gap)
+        if not case.annotations.any():
+            (embedded,) = Embedder(model, layer="all", seq_len=case.seq_len).stream([case.sequence])
+            yield Check(case, "embed", "per_protein", difference(expected.per_protein, embedded))
+
+
+@torch.inference_mode()
+def _run(model: ProteinBERT, case: Case, *, fold: bool) -> Outputs:
+    device = next(model.parameters()).device
+    tokens = tokenize_seqs([case.sequence], case.seq_len)
+    given = tokens[:, : len(case.sequence) + ADDED_TOKENS] if fold else tokens
+    per_protein, per_residue = (
+        [layer.name for layer in select_layers(model.config, "all", by_residue)]
+        for by_residue in (False, True)
+    )
+    layers, attention = model.encode(
+        torch.from_numpy(given).long().to(device),
+        torch.from_numpy(case.annotations[None]).to(device),
+        seq_len=case.seq_len,
+        layers=per_protein + per_residue,
+        attention=True,
+    )
+    assert attention is not None
+    return Outputs(
+        tokens[0],
+        torch.cat([layers[name][0] for name in per_protein], dim=-1).cpu().numpy(),
+        torch.cat([layers[name][0] for name in per_residue], dim=-1).cpu().numpy()[case.positions],
+        attention[0].cpu().numpy(),
+    )

@@ -1,0 +1,1 @@
+"""Thin calls into the official TensorFlow package. Imports no torch."""

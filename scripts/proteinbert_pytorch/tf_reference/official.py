@@ -1,0 +1,84 @@
+"""The original model, loaded, tokenized and run by the official package itself."""
+
+import os
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..architecture import ModelConfig
+from ..data.files import PathLike
+from ..weights.official_pickle import read_official, write_official
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")  # read when TensorFlow is imported
+
+import tensorflow as tf
+from proteinbert import load_pretrained_model_from_dump
+from proteinbert.conv_and_global_attention_model import (
+    create_model,
+    get_model_with_hidden_layers_as_outputs,
+)
+
+
+class Official:
+    def __init__(self, source: PathLike | None, dilation: int = ModelConfig.dilation) -> None:
+        tf.config.experimental.enable_tensor_float_32_execution(False)
+        self.weights = read_official(source, dilation)
+        self.weights.announce()
+        config = self.weights.config
+        # The official loader runs whatever a pickle names, so it gets a copy of the arrays alone.
+        with tempfile.TemporaryDirectory() as folder:
+            dump = Path(folder, "weights.pkl")
+            write_official(self.weights, dump)
+            self._generator, self._encoder = load_pretrained_model_from_dump(
+                str(dump),
+                create_model,
+                create_model_kwargs={
+                    "d_hidden_seq": config.d_seq,
+                    "d_hidden_global": config.d_global,
+                    "n_blocks": config.n_blocks,
+                    "n_heads": config.n_heads,
+                    "d_key": config.d_key,
+                    "conv_kernel_size": config.kernel_size,
+                    "wide_conv_dilation_rate": config.dilation,
+                },
+                optimizer_class=tf.keras.optimizers.legacy.Adam,
+            )
+        self._models: dict[int, Any] = {}
+
+    def model(self, seq_len: int) -> Any:
+        """A Keras model has its length built in."""
+        if seq_len not in self._models:
+            self._models[seq_len] = self._generator.create_model(seq_len, compile=False)
+        return self._models[seq_len]
+
+    def encode(self, seqs: list[str], seq_len: int) -> list[NDArray[Any]]:
+        """Tokens, and annotations that are all zero."""
+        return list(self._encoder.encode_X(seqs, seq_len))
+
+    def layer_model(self, seq_len: int, names: list[str]) -> Any:
+        """A Keras model from the inputs to these layers, by name."""
+        model = self.model(seq_len)
+        return tf.keras.Model(model.inputs, {name: model.get_layer(name).output for name in names})
+
+    def hidden_layers(self, inputs: list[NDArray[Any]]) -> tuple[NDArray[Any], NDArray[Any]]:
+        """All hidden layers, per position and per protein."""
+        model = get_model_with_hidden_layers_as_outputs(self.model(inputs[0].shape[1]))
+        per_position, per_protein = model(inputs)
+        return per_position.numpy(), per_protein.numpy()
+
+    def attention(self, inputs: list[NDArray[Any]]) -> NDArray[Any]:
+        """(proteins, blocks, heads, positions)."""
+        n_proteins, seq_len = inputs[0].shape
+        model = self.model(seq_len)
+        layers = [layer for layer in model.layers if hasattr(layer, "calculate_attention")]
+        layer_inputs = tf.keras.Model(model.inputs, [layer.input for layer in layers])(inputs)
+        # Keras unwraps a list of one, so pair the inputs up again.
+        flat = tf.nest.flatten(layer_inputs)
+        heads = [
+            layer.calculate_attention(pair).numpy().reshape(n_proteins, -1, seq_len)
+            for layer, pair in zip(layers, zip(flat[::2], flat[1::2], strict=True), strict=True)
+        ]
+        return np.stack(heads, axis=1)

@@ -1,0 +1,1 @@
+"""The official weight format, as NumPy arrays. Imports no framework."""
