@@ -1,0 +1,21 @@
+#!/usr/bin/env python3
+"""Embed proteins on an NPU, a CUDA GPU or a CPU: `proteinbert embed` as a script, with defaults.
+
+examples:
+  python deploy_toolkit/inference_npu.py            # the example proteins, to embeddings.npz
+  python deploy_toolkit/inference_npu.py proteins.fasta --output proteins.h5 --device npu:0
+"""
+
+import sys
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "scripts"))
+
+from proteinbert_pytorch.cli import embed
+from proteinbert_pytorch.cli.options import EXAMPLE_FASTA
+from proteinbert_pytorch.cli.running import make_parser, run_command
+
+if __name__ == "__main__":
+    parser = make_parser(__doc__)
+    embed.add_arguments(parser, default_input=EXAMPLE_FASTA, default_output="embeddings.npz")
+    sys.exit(run_command(embed.run, parser.parse_args()))

@@ -1,0 +1,9 @@
+#!/usr/bin/env bash
+# Installs what the tests need, TensorFlow included, and runs them. Arguments go to pytest.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+bash setup.sh --weights seeded --no-download
+bash setup.sh --reference
+.venv/bin/python -m pip install --quiet --requirement tests/requirements.txt
+.venv/bin/python -m pytest "$@"
