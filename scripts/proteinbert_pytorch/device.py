@@ -23,8 +23,10 @@ _ASCEND_DRIVER_NODE = Path("/dev/davinci_manager")
 def exact_gelu(x: Tensor) -> Tensor:
     """GELU by erf. On Ascend, F.gelu computes the tanh form whatever it is asked for."""
     # Not x.is_cuda, which transfer_to_npu makes true on an NPU.
-    if x.device.type in ("cpu", "cuda"):
-        return F.gelu(x)
+    return F.gelu(x) if x.device.type in ("cpu", "cuda") else erf_gelu(x)
+
+
+def erf_gelu(x: Tensor) -> Tensor:
     return 0.5 * x * (1.0 + torch.erf(x * math.sqrt(0.5)))
 
 

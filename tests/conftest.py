@@ -1,0 +1,82 @@
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from hypothesis import settings
+
+from helpers import SMALL, Result
+from proteinbert_pytorch.cli.main import main
+from proteinbert_pytorch.convert_weights import build_model
+from proteinbert_pytorch.weights.official_pickle import write_official
+from proteinbert_pytorch.weights.seeded import seeded_weights
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def models_dir(tmp_path_factory, monkeypatch):
+    """Keeps every test away from the user's own weights."""
+    folder = tmp_path_factory.mktemp("models")
+    monkeypatch.setenv("PROTEINBERT_MODELS_DIR", str(folder))
+    return folder
+
+
+@pytest.fixture
+def cli(capsys):
+    def call(*arguments):
+        capsys.readouterr()
+        try:
+            status = main(list(map(str, arguments)))
+        except SystemExit as stop:
+            status = stop.code
+        return Result(status, *capsys.readouterr())
+
+    return call
+
+
+@pytest.fixture(scope="session")
+def small_weights():
+    return seeded_weights(SMALL, seed=1)
+
+
+@pytest.fixture(scope="session")
+def small_pickle(small_weights, tmp_path_factory):
+    path = tmp_path_factory.mktemp("weights") / "small.pkl"
+    write_official(small_weights, path)
+    return path
+
+
+@pytest.fixture
+def small_model(small_weights):
+    return build_model(small_weights)
+
+
+@pytest.fixture
+def server(monkeypatch):
+    """A loopback server. `routes` maps a path to bytes, or to a function of the request."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            http.requests.append(self.path)
+            answer = http.routes.get(self.path)
+            if answer is None:
+                self.send_error(404)
+            elif callable(answer):
+                answer(self)
+            else:
+                self.send_response(200)
+                self.send_header("Content-Length", str(len(answer)))
+                self.end_headers()
+                self.wfile.write(answer)
+
+        def log_message(self, *_):
+            pass
+
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as http:
+        http.routes, http.requests = {}, []
+        http.url = f"http://127.0.0.1:{http.server_port}"
+        threading.Thread(target=http.serve_forever, args=(0.01,), daemon=True).start()
+        yield http
+        http.shutdown()

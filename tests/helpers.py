@@ -1,0 +1,85 @@
+"""Sizes, paths and small tools that the tests share."""
+
+import json
+import random
+import shutil
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from proteinbert_pytorch.architecture import ModelConfig
+
+ROOT = Path(__file__).resolve().parents[1]
+EXAMPLE = ROOT / "examples" / "proteins.fasta"
+OFFICIAL_SIDE = ROOT / "tests" / "official_side"
+REFERENCE_PYTHON = ROOT / ".venv-tf" / "bin" / "python"
+
+# No two sizes are equal, so a mixed-up axis changes a shape.
+SMALL = ModelConfig(n_annotations=30, d_seq=16, d_global=24, n_blocks=2, n_heads=3, d_key=5)
+
+
+class Result(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+    def ok(self):
+        assert self.status == 0, self.out + self.err
+        return self
+
+    def refused(self, *phrases):
+        assert self.status == 2, self.out + self.err
+        assert "Traceback" not in self.err
+        for phrase in phrases:
+            assert phrase in self.err
+        return self
+
+
+def run(*command, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    return Result(done.returncode, done.stdout, done.stderr)
+
+
+def run_official(*arguments, **options):
+    """Never skips: a comparison that did not run must not look like one that passed."""
+    assert REFERENCE_PYTHON.exists(), "run `bash setup.sh --reference`, or `bash tests/run.sh`"
+    return run(REFERENCE_PYTHON, *arguments, **options)
+
+
+def protein(length, seed=0):
+    return "".join(random.Random(seed).choices("ACDEFGHIKLMNPQRSTVWY", k=length))
+
+
+def write_fasta(path, records):
+    path.write_text("".join(f">{name}\n{seq}\n" for name, seq in records.items()), "utf-8")
+    return path
+
+
+def assert_equal_in_fp32(found, expected):
+    """The fp32 gate, written out apart from the product's own."""
+    found, expected = np.asarray(found, np.float64), np.asarray(expected, np.float64)
+    assert found.shape == expected.shape
+    np.testing.assert_allclose(found, expected, rtol=2e-4, atol=2e-4, equal_nan=False)
+    assert np.linalg.norm(found - expected) <= 5e-5 * np.linalg.norm(expected)
+
+
+def copy_bundle(target):
+    """What a user gets: no environments, outputs or caches."""
+    left_out = shutil.ignore_patterns(".*", "__pycache__", "outputs", "dist", "env.sh")
+    return shutil.copytree(ROOT, target, symlinks=True, ignore=left_out)
+
+
+def environment_with_requirements(folder):
+    """A new environment that borrows this one's packages, but not its link to the checkout."""
+    run(sys.executable, "-m", "venv", folder).ok()
+    (site_packages,) = folder.glob("lib/python*/site-packages")
+    (site_packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    return folder / "bin"

@@ -1,0 +1,118 @@
+import bz2
+import gzip
+import lzma
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from proteinbert_pytorch import ProteinBertError
+from proteinbert_pytorch.data.records import open_records
+from proteinbert_pytorch.data.tables import Columns
+
+CLEAN = {"a": "MKVLA", "b": "GGSW"}
+
+
+@pytest.fixture(scope="module")
+def read(tmp_path_factory):
+    def call(contents, **options):
+        path = tmp_path_factory.mktemp("input") / "input.dat"  # the name tells nothing
+        path.write_bytes(contents.encode() if isinstance(contents, str) else contents)
+        with open_records(path, **options) as records:
+            call.records = records
+            return dict(zip(records.ids, records.sequences(), strict=True))
+
+    return call
+
+
+@pytest.mark.parametrize(
+    "contents",
+    [
+        ">a first protein\nMKV\nLA\n>b\nGGSW",
+        "\ufeff>a\r\nmkvla\r\n\r\n\ufeff> b\r\nGgSw*\r\n",
+        ">a\rMKVLA\r>b\rGGSW\r",
+        "; a comment\n\n>a\nMK VL\tA\n>b\nG-G..SW--\n",
+        gzip.compress(b">a\nMKVLA\n>b\nGGSW\n"),
+        bz2.compress(b">a\nMKVLA\n>b\nGGSW\n"),
+        lzma.compress(b"id,seq\na,MKVLA\nb,GGSW\n"),
+        "Entry\tProtein names, full\tSequence\na\tx, y\tMKVLA\nb\t\tGGSW\n",
+        '\ufeff"ID";"Amino acid sequence";"Tm"\r\n"a";"MKVLA";1,5\r\n;;\r\nb;GGSW;2\r\n',
+        "Sequences\n\nname, seq ,note\na, MKVLA ,\nb,GGSW\n",
+        'id,seq,note\na,"MKV\nLA","two\nlines"\nb,GGSW,\n',
+    ],
+)
+def test_a_file_as_people_save_it_gives_the_clean_records(read, contents):
+    assert read(contents) == CLEAN
+
+
+@given(
+    seqs=st.lists(st.text("ACDEFGHIKLMNPQRSTUVWXY", min_size=1), min_size=1, max_size=5),
+    width=st.integers(1, 80),
+    newline=st.sampled_from(["\n", "\r\n"]),
+)
+def test_wrapping_and_line_ends_change_nothing(read, seqs, width, newline):
+    lines = []
+    for number, seq in enumerate(seqs):
+        lines += [f">p{number}", *(seq[i : i + width] for i in range(0, len(seq), width))]
+    assert list(read(newline.join(lines)).values()) == seqs
+
+
+def test_words_for_missing_values_are_peptides_and_ids(read):
+    table = "id,seq,label\nNA,NAN,1\n007,NA,\nnull,INF,0\n"
+    assert read(table) == {"NA": "NAN", "007": "NA", "null": "INF"}
+
+
+def test_rows_are_numbered_when_there_are_no_ids(read):
+    assert read("label,seq\n1,MKV\n0,GGS\n") == {"row1": "MKV", "row2": "GGS"}
+
+
+def test_columns_can_be_named(read):
+    table = "clone,heavy,light\nc1,EVQL,DIQM\n"
+    assert read(table, columns=Columns("light", "clone")) == {"c1": "DIQM"}
+
+
+def test_what_was_changed_is_counted(read, caplog):
+    read(f">a\nMK--V.BZ\n>b\n{'ACGT' * 10}\n")
+    assert read.records.counts == {"gaps": 3, "other_residues": 2, "dna_like": 1}
+    assert "look like DNA" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("contents", "message"),
+    [
+        (">ok\nMKV\n>inner\nMK*V\n", r"record 2 \(inner\): a stop \(\*\) at position 3"),
+        (">ok\nMKV\n>lone\n*\n", r"\(lone\): no residues"),
+        (">void\n>ok\nMKV\n", r"\(void\): no residues"),
+        (">ok\nMKV\n>\nMKV\n", "record 2: no id"),
+        (">ok\nMKV\n>digit\nMK3V\n", r"\(digit\): '3', which is no amino acid"),
+        (">ok\nMKV\n>sharp\nMKßV\n", "'ß', which is no amino acid"),
+        (f">ok\nMKV\n>huge\n{'A' * 100_001}\n", "the limit is 100000"),
+        ("id,seq\nok,MKV\nb,MKV,extra\n", r"line 3 \(b\): 3 cells"),
+        ("id,seq\nok,MKV\nid,seq\n", "the header again"),
+    ],
+    ids=lambda value: value[:24],
+)
+def test_an_invalid_record_is_refused_by_name_or_listed(read, contents, message):
+    with pytest.raises(ProteinBertError, match=message):
+        read(contents)
+    assert read(contents, skip_invalid=True) == {"ok": "MKV"}
+    assert len(read.records.skipped) == 1
+
+
+@pytest.mark.parametrize(
+    ("contents", "message"),
+    [
+        (">a x\nMKV\n>a y\nGGS\n", "a: record 1 and record 2"),
+        (" \n", "it is empty"),
+        ("id,seq\n", "no valid records"),
+        ("clone,heavy\nc1,EVQL\n", "Columns found: 'clone', 'heavy'"),
+        ("id,seq,sequence\na,MKV,GGS\n", "'seq', 'sequence' all fit --seq-column"),
+        ('id,seq\na,"MKV\nb,GGS\n', "Check its quotes"),
+        ("<!doctype html><body>", "an HTML page"),
+        (">a\nMKV\n".encode("utf-16"), "not UTF-8"),
+        (gzip.compress(b">a\n" + b"MKV" * 999)[:-12], "cut off"),
+    ],
+)
+def test_an_unusable_file_is_refused_even_when_skipping(read, contents, message):
+    with pytest.raises(ProteinBertError, match=message):
+        read(contents, skip_invalid=True)
