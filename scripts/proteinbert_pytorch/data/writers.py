@@ -1,9 +1,11 @@
 """Streams embeddings to HDF5 or npz. The formats are in references/embedding.md."""
 
+import io
 import zipfile
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
@@ -50,12 +52,39 @@ def dataset_name(record_id: str) -> str:
     return "%2E" if record_id == "." else record_id.replace("%", "%25").replace("/", "%2F")
 
 
+class _DeferredFailure(io.FileIO):
+    """Keeps a failed write from HDF5, which crashes the process when it closes after one."""
+
+    failure: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        left = memoryview(data).cast("B")
+        size = len(left)
+        try:
+            while left:
+                left = left[super().write(left) :]
+        except OSError as error:
+            self.failure = error
+        return size
+
+    def truncate(self, size: int | None = None) -> int:
+        try:
+            return super().truncate(size)
+        except OSError as error:
+            self.failure = error
+            return 0
+
+
 def _write_hdf5(path: Path, contents: Contents, embeddings: Iterable[Embedding]) -> None:
-    with h5py.File(path, "w", track_order=True) as file:
+    with _DeferredFailure(path, "w+") as raw, h5py.File(raw, "w", track_order=True) as file:
         file.attrs.update(contents.metadata)
         for name, seq_len, values in zip(contents.ids, contents.seq_lens, embeddings, strict=True):
             dataset = file.create_dataset(dataset_name(name), data=values)
             dataset.attrs.update(original_id=name, seq_len=seq_len)
+            if raw.failure:
+                break
+    if raw.failure:
+        raise raw.failure
 
 
 def _write_npz(path: Path, contents: Contents, embeddings: Iterable[Embedding]) -> None:
