@@ -55,9 +55,11 @@ def test_order_holds_across_windows_batches_and_repeats(small_model, monkeypatch
 def test_titin_is_not_cut(embed, small_model, tmp_path):
     titin = protein(35_000)
     embed({"titin": titin}, "--per-residue", output="out.h5").ok()
+    exact = plain(small_model.double(), titin, 65536, LAST_SEQ)
     with h5py.File(tmp_path / "out.h5") as file:
         assert file["titin"].attrs["seq_len"] == 65536
-        assert_equal_in_fp32(file["titin"], plain(small_model, titin, 65536, LAST_SEQ)[1:35_001])
+        assert_equal_in_fp32(file["titin"], exact[1:35_001])
+    assert_equal_in_fp32(plain(small_model.float(), titin, 65536, LAST_SEQ), exact)
 
 
 @pytest.mark.parametrize(("rule", "seq_len"), [("fit", 12), ("64", 64)])

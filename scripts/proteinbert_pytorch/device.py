@@ -76,7 +76,7 @@ def computing_in(precision: str, device: torch.device) -> contextlib.AbstractCon
 
 def default_token_budget(device: torch.device) -> int:
     """Positions a batch. A CPU is fastest while a batch stays in its cache."""
-    return 8192 if device.type == "cpu" else 65536
+    return 4096 if device.type == "cpu" else 65536
 
 
 def _best_device_type() -> str:

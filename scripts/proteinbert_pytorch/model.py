@@ -16,6 +16,8 @@ from .data.tokens import VOCAB_SIZE
 from .device import exact_gelu
 from .folding import Fold
 
+_POSITIONS_PER_SUM = 512
+
 
 class Dense(nn.Linear):
     """Linear, then GELU."""
@@ -46,12 +48,25 @@ class GlobalAttention(nn.Module):
     def forward(self, glob: Tensor, seq: Tensor, counts: Tensor) -> tuple[Tensor, Tensor]:
         """The heads' results (B, G) and weights (B, H, L). Position l counts `counts[l]` times."""
         query = torch.tanh(glob @ self.Wq).unsqueeze(2)  # (H, B, 1, key)
-        keys = torch.tanh(_per_head(seq, self.Wk))  # (H, B, L, key)
+        # tanh(k) = 2 sigmoid(2k) - 1, and the softmax ignores the 1. Sigmoid is far faster.
+        keys = torch.sigmoid(_per_head(seq, 2 * self.Wk))  # (H, B, L, key)
         values = exact_gelu(_per_head(seq, self.Wv))  # (H, B, L, value)
-        scores = query @ keys.transpose(2, 3) / math.sqrt(query.shape[-1])
+        scores = 2 * query @ keys.transpose(2, 3) / math.sqrt(query.shape[-1])
         weights = torch.softmax(scores + counts.log(), dim=-1)  # (H, B, 1, L)
-        attended = (weights.to(values.dtype) @ values).transpose(0, 1).flatten(1)
+        attended = _weighted_mean(weights, values).transpose(0, 1).flatten(1)
         return attended, weights.squeeze(2).transpose(0, 1) / counts
+
+
+def _weighted_mean(weights: Tensor, values: Tensor) -> Tensor:
+    """In pieces: one running fp32 sum over a titin's positions is off by 1e-3."""
+    if weights.shape[-1] <= _POSITIONS_PER_SUM:
+        return weights.to(values.dtype) @ values
+    pieces = zip(
+        weights.to(values.dtype).split(_POSITIONS_PER_SUM, dim=3),
+        values.split(_POSITIONS_PER_SUM, dim=2),
+        strict=True,
+    )
+    return torch.stack([w @ v for w, v in pieces]).sum(0) / weights.sum(3, keepdim=True)
 
 
 def _per_head(seq: Tensor, weights: Tensor) -> Tensor:

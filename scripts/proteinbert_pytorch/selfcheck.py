@@ -37,7 +37,8 @@ def run_checks(model: ProteinBERT, recording: Recording) -> Iterator[Check]:
             for head in np.ndindex(expected.attention.shape[:2]):
                 gap = difference(expected.attention[head], found.attention[head])
                 yield Check(case, path, "attention", gap)
-        if not case.annotations.any():
+        # The embedder would stop at NaN, which has failed above already.
+        if not case.annotations.any() and np.isfinite(found.per_protein).all():
             (embedded,) = Embedder(model, layer="all", seq_len=case.seq_len).stream([case.sequence])
             yield Check(case, "embed", "per_protein", difference(expected.per_protein, embedded))
 
