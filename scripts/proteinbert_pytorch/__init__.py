@@ -1,4 +1,4 @@
-"""ProteinBERT for PyTorch. `load` and `embed` import torch on first use, so that the TensorFlow
+"""ProteinBERT for PyTorch. The functions import torch on first use, so that the TensorFlow
 side, which has no torch, can import the rest.
 """
 
@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 from .errors import ProteinBertError
 
 if TYPE_CHECKING:
-    from .inference import embed, load
+    from .inference import embed, evaluate, load, predict
 
-__all__ = ["ProteinBertError", "embed", "load"]
+__all__ = ["ProteinBertError", "embed", "evaluate", "load", "predict"]
 
 
 def __getattr__(name: str) -> Any:

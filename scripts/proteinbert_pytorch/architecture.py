@@ -41,6 +41,11 @@ class ModelConfig:
         """How many positions one block sees to either side."""
         return ((self.kernel_size - 1) * self.dilation + 1) // 2
 
+    @property
+    def fold_positions(self) -> int:
+        """The most positions that folded padding adds to a row."""
+        return 1 + 2 * self.reach * self.n_blocks
+
 
 LayerKind = Literal["embedding", "dense", "conv", "norm", "attention", "add"]
 

@@ -1,4 +1,4 @@
-"""The converted weights file (.pt): CPU tensors, the sizes, and a format version."""
+"""The converted or fine-tuned weights file (.pt): CPU tensors, the sizes, and a format version."""
 
 import io
 import pickle
@@ -12,8 +12,12 @@ from torch import Tensor
 from .architecture import ModelConfig
 from .data.files import atomic_output
 from .errors import ProteinBertError, bullet_list
+from .model import ProteinBERT
+from .tasks import Task
+from .tuned import TunedProteinBERT
 from .weights.arrays import Weights
-from .weights.table import Array, slots
+from .weights.head import Head
+from .weights.table import slots
 
 FORMAT = "proteinbert-pytorch"
 FORMAT_VERSION = 1
@@ -21,82 +25,111 @@ SUFFIXES = (".pt", ".pth")
 
 
 def to_state_dict(weights: Weights) -> dict[str, Tensor]:
-    return {
-        slot.torch_name: torch.from_numpy(slot.switch_layout(array).copy())
+    arrays = {
+        slot.torch_name: slot.switch_layout(array)
         for slot, array in zip(slots(weights.config), weights.arrays, strict=True)
     }
+    if weights.head:
+        arrays |= {"head.weight": weights.head.kernel.T, "head.bias": weights.head.bias}
+    return {name: torch.from_numpy(array.copy()) for name, array in arrays.items()}
 
 
-def from_state_dict(state: dict[str, Tensor], config: ModelConfig) -> list[Array]:
-    """The tensors as the official list of arrays."""
-    table = {slot.torch_name: slot for slot in slots(config)}
-    problems = [f"{name} is missing" for name in table if name not in state]
-    problems += [f"{name} is unknown" for name in state if name not in table]
-    if problems:
-        raise ProteinBertError(f"the tensors do not fit the sizes:\n{bullet_list(problems)}")
-    return [
-        slot.switch_layout(state[name].detach().cpu().float().numpy())
-        for name, slot in table.items()
-    ]
+def from_model(model: ProteinBERT, origin: str) -> Weights:
+    """The values that the model holds now, in Keras's order and layout."""
+    about_head = None
+    if isinstance(model, TunedProteinBERT):
+        about_head = model.task, model.reads, model.first_seq_len
+    return _from_state_dict(model.state_dict(), model.config, origin, about_head)
 
 
 def write_checkpoint(weights: Weights, target: Path) -> None:
+    head = weights.head
     contents = {
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
         "config": asdict(weights.config),
+        "head": head and {"task": asdict(head.task), "reads": head.reads, "seq_len": head.seq_len},
         "origin": weights.origin,
         "weights_sha256": weights.sha256,
         "state_dict": to_state_dict(weights),
     }
+    save_plain(contents, target)
+
+
+def read_checkpoint(path: Path) -> Weights:
+    try:
+        return _to_weights(load_plain(path, FORMAT, FORMAT_VERSION))
+    except ProteinBertError as error:
+        raise ProteinBertError(f"cannot use {path}: {error}") from error
+
+
+def save_plain(contents: dict[str, Any], target: Path) -> None:
     serialized = io.BytesIO()  # torch.save would report a full disk as an internal error
     torch.save(contents, serialized)
     with atomic_output(target) as partial:
         partial.write_bytes(serialized.getbuffer())
 
 
-def read_checkpoint(path: Path) -> Weights:
-    try:
-        return _to_weights(_load(path))
-    except ProteinBertError as error:
-        raise ProteinBertError(f"cannot use {path}: {error}") from error
-
-
-def _load(path: Path) -> Any:
+def load_plain(path: Path, format_name: str, version: int) -> dict[str, Any]:
+    """The tensors and plain values in a file of that format."""
     # An open file, because transfer_to_npu rewrites "cuda" inside a path given to torch.load.
     with path.open("rb") as file:
         try:
-            return torch.load(file, map_location="cpu", weights_only=True)
+            contents = torch.load(file, map_location="cpu", weights_only=True)
         except pickle.UnpicklingError as error:
             raise ProteinBertError(
-                "it holds more than tensors and plain values, so `proteinbert convert` did not "
-                "write it. Nothing in it was run"
+                "it holds more than tensors and plain values, so this bundle did not write it. "
+                "Nothing in it was run"
             ) from error
         except Exception as error:  # torch has no one class for a damaged archive
             raise ProteinBertError(
-                "it is cut off, damaged, or a zip archive of something else. Convert again"
+                "it is cut off, damaged, or a zip archive of something else"
             ) from error
-
-
-def _to_weights(contents: Any) -> Weights:
-    if not isinstance(contents, dict) or contents.get("format") != FORMAT:
-        raise ProteinBertError("it is a PyTorch file, but `proteinbert convert` did not write it")
-    if contents.get("format_version") != FORMAT_VERSION:
+    found = contents.get("format") if isinstance(contents, dict) else None
+    if found != format_name:
+        raise ProteinBertError(
+            f"its format is {found}, not {format_name}"
+            if found
+            else "it is a PyTorch file, but this bundle did not write it"
+        )
+    if contents.get("format_version") != version:
         raise ProteinBertError(
             f"it has format version {contents.get('format_version')}, and this release reads "
-            f"version {FORMAT_VERSION}. Update the bundle"
+            f"version {version}. Update the bundle"
         )
+    return dict(contents)
+
+
+def _to_weights(contents: dict[str, Any]) -> Weights:
     try:
         config = ModelConfig(**contents["config"])
-        state, sha256 = contents["state_dict"], contents["weights_sha256"]
+        state, sha256, head = (contents[key] for key in ("state_dict", "weights_sha256", "head"))
         if config.n_blocks > len(state):
             raise ProteinBertError(f"it declares {config.n_blocks} blocks for {len(state)} tensors")
-        weights = Weights(config, from_state_dict(state, config), str(contents["origin"]))
+        about_head = head and (Task(**head["task"]), head["reads"], head["seq_len"])
+        weights = _from_state_dict(state, config, str(contents["origin"]), about_head)
     except (KeyError, TypeError, AttributeError) as error:
-        raise ProteinBertError(f"it is damaged ({error!r}). Convert again") from error
+        raise ProteinBertError(f"it is damaged ({error!r})") from error
     if weights.sha256 != sha256:
         raise ProteinBertError(
-            "its values no longer match their stored SHA-256: it is damaged or was edited. "
-            "Convert again"
+            "its values no longer match their stored SHA-256: it is damaged or was edited"
         )
     return weights
+
+
+def _from_state_dict(
+    state: dict[str, Tensor],
+    config: ModelConfig,
+    origin: str,
+    about_head: tuple[Task, str, int] | None,
+) -> Weights:
+    table = {slot.torch_name: slot for slot in slots(config)}
+    names = [*table, *(("head.weight", "head.bias") if about_head else ())]
+    problems = [f"{name} is missing" for name in names if name not in state]
+    problems += [f"{name} is unknown" for name in state if name not in names]
+    if problems:
+        raise ProteinBertError(f"the tensors do not fit the sizes:\n{bullet_list(problems)}")
+    values = {name: state[name].detach().cpu().float().numpy() for name in names}
+    arrays = [slot.switch_layout(values[name]) for name, slot in table.items()]
+    head = Head(*about_head, values["head.weight"].T, values["head.bias"]) if about_head else None
+    return Weights(config, arrays, origin, head)

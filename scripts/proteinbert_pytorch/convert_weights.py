@@ -5,6 +5,7 @@ from .checkpoint import read_checkpoint, to_state_dict
 from .data.files import PathLike, input_path
 from .data.sniff import ZIP_MAGIC, read_head
 from .model import ProteinBERT
+from .tuned import TunedProteinBERT
 from .weights import published
 from .weights.arrays import Weights
 from .weights.official_pickle import read_official
@@ -32,6 +33,7 @@ def read_weights(source: PathLike | None = None) -> Weights:
 
 def build_model(weights: Weights) -> ProteinBERT:
     weights.announce()
-    model = ProteinBERT(weights.config)
+    config, head = weights.config, weights.head
+    model = TunedProteinBERT(config, head) if head else ProteinBERT(config)
     model.load_state_dict(to_state_dict(weights), assign=True)
     return model.eval()

@@ -7,6 +7,7 @@ import logging
 import math
 import re
 from pathlib import Path
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -30,8 +31,15 @@ def erf_gelu(x: Tensor) -> Tensor:
     return 0.5 * x * (1.0 + torch.erf(x * math.sqrt(0.5)))
 
 
-def select_device(choice: str = "auto") -> torch.device:
+def select_device(choice: str = "auto", *, announce: bool = False) -> torch.device:
     """The device for auto, npu, cuda or cpu[:N], set so that fp32 means fp32."""
+    device = _prepare(choice)
+    if announce:
+        log.info("device: %s", device)
+    return device
+
+
+def _prepare(choice: str) -> torch.device:
     if choice == "auto":
         choice = _best_device_type()
     match = re.fullmatch(r"(npu|cuda|cpu)(?::(\d+))?", choice)
@@ -77,6 +85,11 @@ def computing_in(precision: str, device: torch.device) -> contextlib.AbstractCon
 def default_token_budget(device: torch.device) -> int:
     """Positions a batch. A CPU is fastest while a batch stays in its cache."""
     return 4096 if device.type == "cpu" else 65536
+
+
+def adam_options(device: torch.device) -> dict[str, Any]:
+    """torch_npu 2.5.1 has no fused Adam, and first-generation chips have no foreach."""
+    return {"fused": True} if device.type in ("cpu", "cuda") else {"foreach": False}
 
 
 def _best_device_type() -> str:

@@ -7,7 +7,7 @@ import torch
 
 from .architecture import select_layers
 from .data.batching import Batch, batches, windows
-from .data.tokens import SeqLen, check_seq_len, tokenize_seqs
+from .data.tokens import SeqLen, check_seq_len, padded_length, tokenize_seqs
 from .data.writers import Embedding
 from .device import computing_in, default_token_budget
 from .errors import ProteinBertError
@@ -37,7 +37,7 @@ class Embedder:
         self.width = sum(layer.width for layer in layers)
         self.seq_len = check_seq_len(seq_len)
         self._model = model
-        self._per_residue, self._mean_pool, self._precision = per_residue, mean_pool, precision
+        self.per_residue, self._mean_pool, self._precision = per_residue, mean_pool, precision
         self._device = next(model.parameters()).device
         self._batch_tokens = batch_tokens or default_token_budget(self._device)
 
@@ -45,19 +45,24 @@ class Embedder:
         self, seqs: Iterable[str], on_progress: Callable[[int], object] = lambda n_done: None
     ) -> Iterator[Embedding]:
         """For each sequence in turn, (width,), or per residue (residues, width)."""
-        config = self._model.config
-        fold_positions = 1 + 2 * config.reach * config.n_blocks
+        fold_positions = self._model.config.fold_positions
         for window in windows(seqs, self._bytes_held, _WINDOW_BYTES):
             distinct = dict.fromkeys(window)
             on_progress(len(window) - len(distinct))
             results: dict[str, Embedding] = {}
-            for batch in batches(distinct, self.seq_len, self._batch_tokens, fold_positions):
+            for batch in batches(distinct, self.padded_length, self._batch_tokens, fold_positions):
                 results.update(zip(batch.seqs, self._run(batch), strict=True))
                 on_progress(len(batch.seqs))
             yield from (results[seq] for seq in window)
 
+    def padded_length(self, n_residues: int) -> int:
+        return padded_length(n_residues, self.seq_len, self._model.first_seq_len)
+
+    def _finish(self, features: torch.Tensor) -> torch.Tensor:
+        return features
+
     def _bytes_held(self, seq: str) -> int:
-        return len(seq) + 4 * self.width * (len(seq) if self._per_residue else 1)
+        return len(seq) + 4 * self.width * (len(seq) if self.per_residue else 1)
 
     def _run(self, batch: Batch) -> list[Embedding]:
         tokens = torch.from_numpy(tokenize_seqs(batch.seqs, batch.n_tokens)).long()
@@ -69,13 +74,14 @@ class Embedder:
                     layers=self.layer_names,
                     keep_padding=False,
                 ).layers
-            joined = torch.cat([output.float() for output in layers.values()], dim=-1).cpu().numpy()
+            features = torch.cat([output.float() for output in layers.values()], dim=-1)
+            joined = self._finish(features).cpu().numpy()
         if not np.isfinite(joined).all():
             raise ProteinBertError(
                 f"the model gave NaN or infinity in {self._precision} on {self._device}: "
                 "use fp32, and run `proteinbert selfcheck`"
             )
-        if not (self._per_residue or self._mean_pool):
+        if not (self.per_residue or self._mean_pool):
             return list(joined)
         residues = (row[1 : len(seq) + 1] for row, seq in zip(joined, batch.seqs, strict=True))
         if self._mean_pool:

@@ -1,20 +1,23 @@
-"""The Python API: load a model, embed sequences."""
+"""The Python API: load a model, embed sequences, predict and evaluate."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
 from .convert_weights import build_model, read_weights
+from .data.examples import Source, read_examples
 from .data.files import PathLike
-from .data.sequences import SequenceCleaner
-from .data.tokens import SeqLen, as_sequence_list, tokenize_seqs
+from .data.labels import encode
+from .data.sequences import clean_all
+from .data.tokens import SeqLen, tokenize_seqs
 from .data.writers import Embedding
 from .device import select_device
 from .embedder import Embedder
-from .errors import ProteinBertError
 from .model import ProteinBERT
+from .predictor import Predictor
 
-__all__ = ["embed", "load", "tokenize_seqs"]
+__all__ = ["embed", "evaluate", "load", "predict", "tokenize_seqs"]
 
 
 def load(weights: PathLike | None = None, *, device: str = "auto") -> ProteinBERT:
@@ -38,7 +41,6 @@ def embed(
 
     The options, and the cleaning of sequences, are those of `proteinbert embed`.
     """
-    written = as_sequence_list(seqs)
     embedder = Embedder(
         model,
         layer=layer,
@@ -48,15 +50,31 @@ def embed(
         precision=precision,
         batch_tokens=batch_tokens,
     )
-    cleaner = SequenceCleaner(embedder.seq_len)
-    cleaned = []
-    for index, text in enumerate(written):
-        try:
-            cleaned.append(cleaner.clean(text))
-        except ProteinBertError as error:
-            raise ProteinBertError(f"sequence {index}: {error}") from None
-    cleaner.report()
-    if per_residue:
+    return _collect(embedder, seqs)
+
+
+def predict(
+    model: ProteinBERT, seqs: Iterable[str], *, seq_len: SeqLen = "auto", precision: str = "fp32"
+) -> Embedding | list[Embedding]:
+    """A fine-tuned model's (sequences, outputs) array or, per residue, a list of arrays.
+
+    There is one output for each of `model.task.classes`. A binary task has only the positive's,
+    and a numeric task only its value.
+    """
+    return _collect(Predictor(model, seq_len=seq_len, precision=precision), seqs)
+
+
+def evaluate(
+    model: ProteinBERT, data: Source, *, seq_len: SeqLen = "auto", precision: str = "fp32"
+) -> dict[str, Any]:
+    """What `proteinbert evaluate --json` prints, for a table or a pair (sequences, labels)."""
+    predictor = Predictor(model, seq_len=seq_len, precision=precision)
+    return predictor.score(encode(read_examples(data, seq_len=predictor.seq_len), predictor.task))
+
+
+def _collect(embedder: Embedder, seqs: Iterable[str]) -> Embedding | list[Embedding]:
+    cleaned = clean_all(seqs, embedder.seq_len)
+    if embedder.per_residue:
         return [rows.copy() for rows in embedder.stream(cleaned)]  # equal sequences share one
     row = np.dtype((np.float32, (embedder.width,)))
     return np.fromiter(embedder.stream(cleaned), dtype=row, count=len(cleaned))

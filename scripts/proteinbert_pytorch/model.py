@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from .architecture import LAYER_NORM_EPSILON, ModelConfig, find_layer
-from .data.tokens import VOCAB_SIZE
+from .data.tokens import FIRST_AUTO_SEQ_LEN, VOCAB_SIZE
 from .device import exact_gelu
 from .folding import Fold
 
@@ -132,6 +132,8 @@ class ProteinBERT(nn.Module):
     padded to that length, and the added padding is folded, so it costs little.
     `annotations` (B, n_annotations) default to zeros.
     """
+
+    first_seq_len = FIRST_AUTO_SEQ_LEN  # where the `auto` rule starts doubling
 
     def __init__(self, config: ModelConfig | None = None) -> None:
         super().__init__()

@@ -28,10 +28,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ..data.download import fetch
+    from ..data.download import check_mirror, fetch
     from ..weights import published
 
-    urls = published.SOURCES if args.mirror is None else [published.mirror_url(args.mirror)]
+    urls = (
+        published.SOURCES
+        if args.mirror is None
+        else [published.mirror_url(check_mirror(args.mirror))]
+    )
     target, sha256 = published.pickle_path(), published.FILE_SHA256
     downloaded = fetch(urls, sha256, target, timeout=args.timeout, force=args.force)
     print_json({"output": str(target), "file_sha256": sha256, "downloaded": downloaded})

@@ -6,13 +6,10 @@ examples:
 """
 
 import argparse
-import logging
 from pathlib import Path
 
 from . import options
 from .running import DONE, print_json
-
-log = logging.getLogger(__name__)
 
 
 def add_arguments(
@@ -47,7 +44,6 @@ def run(args: argparse.Namespace) -> int:
     from tqdm import tqdm
 
     from ..data.files import output_path
-    from ..data.tokens import padded_length
     from ..data.writers import SUFFIXES, Contents, write_embeddings
     from .inputs import open_input
 
@@ -58,8 +54,7 @@ def run(args: argparse.Namespace) -> int:
         from ..device import select_device
         from ..embedder import Embedder
 
-        device = select_device(args.device)
-        log.info("device: %s", device)
+        device = select_device(args.device, announce=True)
         weights = read_weights(args.weights)
         embedder = Embedder(
             build_model(weights).to(device),
@@ -81,7 +76,7 @@ def run(args: argparse.Namespace) -> int:
         contents = Contents(
             ids=records.ids,
             lengths=records.lengths,
-            seq_lens=[padded_length(length, args.seq_len) for length in records.lengths],
+            seq_lens=[embedder.padded_length(length) for length in records.lengths],
             width=embedder.width,
             per_residue=args.per_residue,
             settings={**settings, "skipped": records.skipped_as_json()},

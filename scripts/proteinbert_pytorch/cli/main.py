@@ -3,10 +3,16 @@
 import argparse
 from collections.abc import Sequence
 
-from . import convert, download, embed, selfcheck
+from . import convert, download, embed, finetune, selfcheck
 from .running import make_parser, run_command
 
-COMMANDS = {"download": download, "convert": convert, "embed": embed, "selfcheck": selfcheck}
+COMMANDS = {
+    "download": download,
+    "convert": convert,
+    "embed": embed,
+    "finetune": finetune,
+    "selfcheck": selfcheck,
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -1,8 +1,11 @@
 """Options that several commands share."""
 
 import argparse
+import dataclasses
 import math
 from pathlib import Path
+
+from ..training.recipe import value_type
 
 # In the bundle only: an installed wheel has no scripts that need it.
 EXAMPLE_FASTA = Path(__file__).resolve().parents[3] / "examples" / "proteins.fasta"
@@ -77,6 +80,31 @@ def add_output(parser: argparse.ArgumentParser, metavar: str, default: str | Non
         help="replaced only once the new file is whole"
         + (f" (default: {default})" * bool(default)),
     )
+
+
+def add_run(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--output", metavar="DIR", required=True, help="the run's folder")
+    parser.add_argument("--config", metavar="F.yaml", help="settings by name; flags override it")
+    parser.add_argument("--resume", action="store_true", help="go on from the last whole epoch")
+    parser.add_argument("--force", action="store_true", help="replace the run in that folder")
+
+
+def add_settings(parser: argparse.ArgumentParser, group: type) -> None:
+    """A flag for each field. One that is not given is None, so a config file can fill it."""
+    for field in dataclasses.fields(group):
+        flag, kind = "--" + field.name.replace("_", "-"), value_type(field.type)
+        text = field.metadata["help"] + (f" (default: {field.default})" if field.default else "")
+        if kind is bool:
+            parser.add_argument(flag, action=argparse.BooleanOptionalAction, help=text)
+        else:
+            parser.add_argument(flag, metavar={int: "N", float: "X"}.get(kind), help=text)
+
+
+def add_download(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--no-download", dest="download", action="store_false", help="fetch no benchmark files"
+    )
+    parser.add_argument("--mirror", metavar="URL", help="fetch them from this folder alone")
 
 
 def positive_int(text: str) -> int:

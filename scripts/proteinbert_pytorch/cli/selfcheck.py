@@ -39,8 +39,7 @@ def run(args: argparse.Namespace) -> int:
     from ..selfcheck import run_checks
 
     recording = read_recording(input_path(args.expected or STORED, "the recording"))
-    device = select_device(args.device)
-    log.info("device: %s", device)
+    device = select_device(args.device, announce=True)
     weights = read_weights(args.weights)
     if weights.sha256 != recording.weights_sha256:
         raise ProteinBertError(

@@ -4,6 +4,7 @@ import logging
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from urllib.parse import urlparse
 
 import pooch
 import requests
@@ -17,6 +18,16 @@ log = logging.getLogger(__name__)
 
 class _SourceFailedError(Exception):
     pass
+
+
+def check_mirror(mirror: str) -> str:
+    parts = urlparse(mirror)
+    if parts.scheme not in ("http", "https") or not parts.netloc:
+        raise ProteinBertError(
+            f"the mirror must be an http or https URL, not {mirror!r}. "
+            "For local files, use --weights or --data-dir"
+        )
+    return mirror
 
 
 def fetch(

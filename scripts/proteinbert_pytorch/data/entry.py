@@ -10,3 +10,4 @@ class Entry(NamedTuple):
     text: str
     place: str  # where a person finds it: "record 3", "line 12"
     problem: str | None = None
+    label: str = ""

@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import json
 import os
 import uuid
 from collections.abc import Iterable, Iterator
@@ -10,6 +11,10 @@ from pathlib import Path
 from ..errors import ProteinBertError
 
 PathLike = str | os.PathLike[str]
+
+
+def models_dir() -> Path:
+    return Path(os.environ.get("PROTEINBERT_MODELS_DIR") or "~/proteinbert_models").expanduser()
 
 
 def input_path(path: PathLike, what: str) -> Path:
@@ -52,6 +57,11 @@ def atomic_output(target: Path) -> Iterator[Path]:
         raise ProteinBertError(f"cannot write {target}: {cause}") from error
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_json(contents: object, target: Path) -> None:
+    with atomic_output(target) as partial:
+        partial.write_text(json.dumps(contents, indent=2, allow_nan=False) + "\n", "utf-8")
 
 
 def file_sha256(path: Path) -> str:

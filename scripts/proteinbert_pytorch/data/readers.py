@@ -55,6 +55,8 @@ def _entries(lines: Iterator[str], columns: Columns) -> Iterator[Entry]:
     every_line = itertools.chain(leading, lines)
     if not leading[-1].lstrip().startswith(">"):
         return table_entries(every_line, columns)
+    if columns.labelled:
+        raise ProteinBertError("it is FASTA, which has no labels: use a table with a label column")
     if columns != Columns():
         raise ProteinBertError("it is FASTA, so --seq-column and --id-column do not apply")
     return _fasta_entries(every_line)

@@ -35,6 +35,7 @@ class Records:
     _spool: IO[str]
     ids: list[str] = field(default_factory=list)
     lengths: list[int] = field(default_factory=list)
+    labels: list[tuple[str, str]] = field(default_factory=list)  # place and text, if asked for
     skipped: list[Skipped] = field(default_factory=list)
     counts: dict[str, int] = field(default_factory=dict)  # see SequenceCleaner
 
@@ -73,6 +74,8 @@ def open_records(
                 first_place[entry.id] = entry.place
             try:
                 records.add(entry.id, _residues(entry, cleaner))
+                if columns and columns.labelled:
+                    records.labels.append((entry.place, entry.label))
             except ProteinBertError as error:
                 records.skipped.append(Skipped(entry.id, entry.place, str(error)))
 

@@ -3,9 +3,10 @@
 import logging
 import re
 from collections import Counter
+from collections.abc import Iterable
 
 from ..errors import ProteinBertError
-from .tokens import SeqLen, length_problem
+from .tokens import SeqLen, as_sequence_list, length_problem
 
 log = logging.getLogger(__name__)
 
@@ -49,3 +50,15 @@ class SequenceCleaner:
         for name, count in self.counts.items():
             if count:
                 log.warning(_NOTICES[name], count)
+
+
+def clean_all(seqs: Iterable[str], seq_len: SeqLen) -> list[str]:
+    """For sequences that come from Python rather than from a file."""
+    cleaner, cleaned = SequenceCleaner(seq_len), []
+    for index, text in enumerate(as_sequence_list(seqs)):
+        try:
+            cleaned.append(cleaner.clean(text))
+        except ProteinBertError as error:
+            raise ProteinBertError(f"sequence {index}: {error}") from None
+    cleaner.report()
+    return cleaned

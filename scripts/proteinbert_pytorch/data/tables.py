@@ -18,6 +18,7 @@ _HEADER_WITHIN_LINES = 30
 # Both are matched against names in lower case, less spaces and punctuation.
 _SEQUENCE_NAME = re.compile(r"(protein|peptide|aa|aminoacid)?seq(uence)?s?(aa)?|peptide|primary")
 _ID_NAMES = ("id", "seqid", "sequenceid", "proteinid", "identifier", "accession", "entry", "name")
+_LABEL_NAMES = ("label", "labels", "target", "class", "y")
 
 
 class Columns(NamedTuple):
@@ -25,6 +26,8 @@ class Columns(NamedTuple):
 
     sequence: str | None = None
     id: str | None = None
+    label: str | None = None
+    labelled: bool = False  # whether labels are needed at all
 
 
 class _Header(NamedTuple):
@@ -45,6 +48,7 @@ def table_entries(lines: Iterator[str], columns: Columns) -> Iterator[Entry]:
                 "the header is on line %d; what is above is ignored", header.lines_above + 1
             )
         sequence_at, id_at = _column_indices(header.names, columns)
+        label_at = _label_index(header.names, columns.label) if columns.labelled else None
         body = itertools.chain(top[header.lines_above + 1 :], lines)
         rows = csv.reader(body, delimiter=header.delimiter, skipinitialspace=True, strict=True)
         first_line = line_number = header.lines_above + 2
@@ -52,9 +56,14 @@ def table_entries(lines: Iterator[str], columns: Columns) -> Iterator[Entry]:
         for row in rows:
             cells = [cell.strip() for cell in row] + [""] * (len(header.names) - len(row))
             if any(cells):
-                name = f"row{next(row_numbers)}" if id_at is None else cells[id_at]
-                problem = _row_problem(cells, header.names)
-                yield Entry(name, cells[sequence_at], f"line {line_number}", problem)
+                number = next(row_numbers)
+                yield Entry(
+                    id=f"row{number}" if id_at is None else cells[id_at],
+                    text=cells[sequence_at],
+                    place=f"row {number}, line {line_number}",
+                    problem=_row_problem(cells, header.names),
+                    label="" if label_at is None else cells[label_at],
+                )
             line_number = first_line + rows.line_num
     except csv.Error as error:
         raise ProteinBertError(f"line {line_number}: {error}. Check its quotes") from error
@@ -101,8 +110,13 @@ def _column_indices(names: list[str], columns: Columns) -> tuple[int, int | None
             id_at = _only(found, names, "--id-column")
             log.info("ids come from column %r", names[id_at])
             return sequence_at, id_at
-    log.info("no id column was found or named, so the ids are row1, row2, ...")
+    log.debug("no id column was found or named, so the ids are row1, row2, ...")
     return sequence_at, None
+
+
+def _label_index(names: list[str], wanted: str | None) -> int:
+    candidates = [wanted] if wanted else _LABEL_NAMES
+    return _only([i for name in candidates for i in _matches(names, name)], names, "--label-column")
 
 
 def _matches(names: list[str], wanted: str | None) -> list[int]:

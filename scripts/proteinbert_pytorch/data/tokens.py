@@ -84,13 +84,13 @@ def length_problem(n_residues: int, seq_len: SeqLen) -> str | None:
     return None
 
 
-def padded_length(n_residues: int, seq_len: SeqLen) -> int:
+def padded_length(n_residues: int, seq_len: SeqLen, first: int = FIRST_AUTO_SEQ_LEN) -> int:
     """The length to run at. It changes the result, so it follows from the record alone."""
     needed = n_residues + ADDED_TOKENS
     if seq_len == "fit":
         return needed
     if seq_len == "auto":
-        length = FIRST_AUTO_SEQ_LEN
+        length = first
         while length < needed:
             length *= 2
         return length

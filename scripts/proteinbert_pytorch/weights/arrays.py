@@ -10,6 +10,7 @@ import numpy as np
 
 from ..architecture import ModelConfig
 from ..errors import ProteinBertError, bullet_list
+from .head import Head
 from .table import Array, slots
 
 log = logging.getLogger(__name__)
@@ -27,6 +28,7 @@ class Weights:
     config: ModelConfig
     arrays: Sequence[Array]  # float32, in Keras's order and layout
     origin: str  # one of the two above, or the name of the file that they came from
+    head: Head | None = None
 
     def __post_init__(self) -> None:
         problems = []
@@ -40,18 +42,26 @@ class Weights:
             raise ProteinBertError(
                 f"the arrays are not those of a pretrained ProteinBERT:\n{bullet_list(problems)}"
             )
+        if self.head:
+            self.head.check(self.config)
+
+    def named(self) -> dict[str, Array]:
+        """Every array under its Keras name, the head's last."""
+        names = (slot.keras_name for slot in slots(self.config))
+        head = {"head/kernel": self.head.kernel, "head/bias": self.head.bias} if self.head else {}
+        return dict(zip(names, self.arrays, strict=True)) | head
 
     @cached_property
     def sha256(self) -> str:
         """Of the values, so that a pickle and its conversion share it."""
         digest = hashlib.sha256()
-        for array in self.arrays:
+        for array in self.named().values():
             digest.update(np.ascontiguousarray(array, dtype="<f4").data)
         return digest.hexdigest()
 
     @property
     def n_parameters(self) -> int:
-        return sum(array.size for array in self.arrays)
+        return sum(array.size for array in self.named().values())
 
     def announce(self) -> None:
         """Say which weights are in use, and warn if they are untrained."""

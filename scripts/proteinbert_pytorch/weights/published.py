@@ -1,9 +1,9 @@
 """The published weights: where they come from, and where they are kept."""
 
-import os
 from pathlib import Path
 from urllib.parse import urlparse
 
+from ..data.files import models_dir
 from ..errors import ProteinBertError
 
 FILE_NAME = "epoch_92400_sample_23500000.pkl"
@@ -17,10 +17,6 @@ HOW_TO_GET = (
     f"To get the published weights, run `proteinbert download`, or fetch {SOURCES[0]} "
     "and run `bash setup.sh --weights FILE`"
 )
-
-
-def models_dir() -> Path:
-    return Path(os.environ.get("PROTEINBERT_MODELS_DIR") or "~/proteinbert_models").expanduser()
 
 
 def pickle_path() -> Path:
@@ -43,10 +39,4 @@ def first_installed(*candidates: Path) -> Path:
 
 def mirror_url(mirror: str) -> str:
     """`mirror` is the file's own URL, or that of a folder holding it under the published name."""
-    parts = urlparse(mirror)
-    if parts.scheme not in ("http", "https") or not parts.netloc:
-        raise ProteinBertError(
-            f"the mirror must be an http or https URL, not {mirror!r}. "
-            "For a local file, use `bash setup.sh --weights FILE`"
-        )
-    return mirror if parts.path.endswith(".pkl") else f"{mirror.rstrip('/')}/{FILE_NAME}"
+    return mirror if urlparse(mirror).path.endswith(".pkl") else f"{mirror.rstrip('/')}/{FILE_NAME}"

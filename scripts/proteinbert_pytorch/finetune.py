@@ -1,0 +1,166 @@
+"""The Python API for fine-tuning, by the original's three stages."""
+
+import json
+import logging
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from typing import Any
+
+import torch
+
+from .checkpoint import from_model, write_checkpoint
+from .convert_weights import build_model, read_weights
+from .data.benchmarks import load_benchmark
+from .data.examples import Source, read_examples
+from .data.files import PathLike
+from .data.labels import infer_task
+from .data.splits import Splits, make_splits
+from .data.tables import Columns
+from .device import select_device
+from .errors import ProteinBertError
+from .predictor import Predictor
+from .training.loop import Trainer
+from .training.recipe import Inputs, Recipe, Stage
+from .training.run_folder import RunFolder
+from .training.settings import as_mapping, resolve
+from .training.supervised import Supervised, that_fit
+from .tuned import TunedProteinBERT
+from .weights.arrays import Weights
+from .weights.head import new_head
+
+log = logging.getLogger(__name__)
+
+
+def finetune(
+    train: Source | None = None,
+    *,
+    output: PathLike,
+    valid: Source | None = None,
+    test: Source | None = None,
+    config: PathLike | None = None,
+    device: str = "auto",
+    resume: bool = False,
+    force: bool = False,
+    download: bool = True,
+    mirror: str | None = None,
+    **settings: Any,
+) -> dict[str, Any]:
+    """Train into the folder `output`, and return what its metrics.json holds.
+
+    Each set is a table's path or a pair (sequences, labels). `settings` are the options of
+    `proteinbert finetune`, such as task="binary" and max_epochs=10.
+    """
+    folder = RunFolder(output)
+    sources = {"train": train, "valid": valid, "test": test}
+    lists = {name: source for name, source in sources.items() if isinstance(source, tuple)}
+    given = {k: v for k, v in (sources | settings).items() if v is not None and k not in lists}
+    resumed = folder.settings if resume and folder.settings.exists() else None
+    inputs, recipe = resolve(given, config, resumed, Inputs, Recipe)
+    folder.check_use(resume=resume, force=force, weights=inputs.weights)
+    if resume and folder.metrics.exists():
+        log.info("the run in %s has already finished", folder.path)
+        return dict(json.loads(folder.metrics.read_bytes()))
+
+    splits = _read_splits(inputs, lists, download, mirror)
+    skipped = _skipped(splits)
+    if inputs.max_records:
+        splits = splits.capped(inputs.max_records, recipe.seed)
+    left_out = count_left_out(splits, recipe)
+    start = read_weights(inputs.weights)
+    model, trainer = prepare(start, splits, recipe, select_device(str(device), announce=True))
+    with folder.opened(as_mapping(inputs, recipe), force=force):
+        identity = {"the data": splits.sha256(), "the starting weights": start.sha256}
+        for epoch in folder.train(trainer, {**identity, "the recipe": repr(recipe)}):
+            log.info("stage %s, epoch %d: lr %g, loss %.5g, validation loss %.5g", *epoch)
+        tuned = from_model(model, f"fine-tuned from {start.origin}")
+        write_checkpoint(tuned, folder.model)
+        scored = {"valid": splits.valid, "test": splits.test}
+        return folder.finish(
+            {
+                "model": str(folder.model),
+                "weights_origin": tuned.origin,
+                "weights_sha256": tuned.sha256,
+                "task": {**asdict(splits.task), "classes": list(splits.task.classes)},
+                "seq_len": recipe.seq_len,
+                "precision": recipe.precision,
+                "train_records": len(splits.train),
+                "too_long_by_stage": left_out,
+                "skipped": skipped,
+                "epochs": len(trainer.history),
+                **{name: Predictor(model).score(data) for name, data in scored.items() if data},
+            }
+        )
+
+
+def prepare(
+    start: Weights,
+    splits: Splits,
+    recipe: Recipe,
+    device: torch.device,
+    on_step: Callable[[Stage, float], object] = lambda stage, loss: None,
+) -> tuple[TunedProteinBERT, Trainer]:
+    """The model with a new head, and what trains it as its `epochs` are drawn. Writes nothing."""
+    if start.head:
+        log.info("these weights are fine-tuned already; their head is replaced by a new one")
+    head = new_head(start.config, splits.task, recipe.seq_len, recipe.seed)
+    model = build_model(replace(start, head=head)).to(device)
+    assert isinstance(model, TunedProteinBERT)
+    return model, Trainer(
+        model,
+        recipe.stages(),
+        lambda stage: Supervised(model, splits, recipe, stage),
+        seed=recipe.seed,
+        shuffle=recipe.shuffle,
+        on_step=on_step,
+    )
+
+
+def count_left_out(splits: Splits, recipe: Recipe) -> dict[str, int]:
+    """How many training and validation records are too long for each stage."""
+    counts = {}
+    for stage in recipe.stages():
+        sets = {"training": splits.train, "validation": splits.valid}
+        n = sum(len(data) - len(that_fit(data, stage.seq_len, name)) for name, data in sets.items())
+        counts[stage.name] = n
+        if n:
+            log.warning(
+                "stage %s leaves out %d records too long for %d", stage.name, n, stage.seq_len
+            )
+    return counts
+
+
+def _read_splits(
+    inputs: Inputs, lists: dict[str, Any], download: bool, mirror: str | None
+) -> Splits:
+    sources = [lists.get(name, getattr(inputs, name)) for name in ("train", "valid", "test")]
+    if inputs.benchmark:
+        if any(sources) or inputs.task or inputs.per_residue:
+            raise ProteinBertError("--benchmark brings its own files and task: leave those out")
+        return load_benchmark(inputs.benchmark, inputs.data_dir, download=download, mirror=mirror)
+    if not (sources[0] and inputs.task):
+        raise ProteinBertError("pass --train FILE and --task, or --benchmark NAME")
+    columns = Columns(inputs.seq_column, inputs.id_column, inputs.label_column)
+    train, valid, test = (
+        read_examples(source, columns=columns, skip_invalid=inputs.skip_invalid) if source else None
+        for source in sources
+    )
+    assert train
+    task = infer_task(
+        inputs.task,
+        inputs.per_residue,
+        [train, valid] if valid else [train],
+        positive=inputs.positive_label,
+        separator=inputs.label_separator,
+    )
+    shown = ", ".join(task.classes[:20]) + (", ..." if len(task.classes) > 20 else "")
+    log.info("task: %s%s", task, f"; {len(task.classes)} classes: {shown}" if shown else "")
+    return make_splits(task, train, valid, test, skip_invalid=inputs.skip_invalid)
+
+
+def _skipped(splits: Splits) -> list[dict[str, str]]:
+    sets = {"train": splits.train, "valid": splits.valid, "test": splits.test}
+    return [
+        {"set": name, **record._asdict()}
+        for name, data in sets.items()
+        for record in (data.skipped if data else [])
+    ]

@@ -1,0 +1,51 @@
+"""Runs a fine-tuned model's head over clean sequences."""
+
+from typing import Any
+
+from torch import Tensor
+from tqdm import tqdm
+
+from .data.labels import Dataset
+from .data.tokens import SeqLen
+from .embedder import Embedder
+from .errors import ProteinBertError
+from .model import ProteinBERT
+from .tuned import TunedProteinBERT
+
+
+class Predictor(Embedder):
+    """Streams (outputs,) a protein, or (residues, outputs)."""
+
+    def __init__(
+        self,
+        model: ProteinBERT,
+        *,
+        seq_len: SeqLen = "auto",
+        precision: str = "fp32",
+        batch_tokens: int | None = None,
+    ) -> None:
+        if not isinstance(model, TunedProteinBERT):
+            raise ProteinBertError(
+                "these weights have no head: pass --weights RUN/model.pt, from `proteinbert finetune`"
+            )
+        super().__init__(
+            model,
+            layer=model.reads,
+            per_residue=model.task.per_residue,
+            seq_len=seq_len,
+            precision=precision,
+            batch_tokens=batch_tokens,
+        )
+        self.task, self.width, self._tuned = model.task, model.task.n_outputs, model
+
+    def _finish(self, features: Tensor) -> Tensor:
+        return self._tuned.predictions(features)
+
+    def score(self, data: Dataset) -> dict[str, Any]:
+        """The official table by length, and the confusion matrix."""
+        from .metrics import score_by_length  # scikit-learn takes a second to import
+
+        with tqdm(total=len(data), desc="scoring", leave=False, disable=None) as bar:
+            predictions = list(self.stream(data.seqs, bar.update))
+        seq_lens = [self.padded_length(len(seq)) for seq in data.seqs]
+        return score_by_length(self.task, data, predictions, seq_lens)

@@ -1,0 +1,1 @@
+"""The one training loop, with the original's optimizer and stopping rules."""

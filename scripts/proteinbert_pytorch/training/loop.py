@@ -1,0 +1,144 @@
+"""Runs stages of epochs, and can pick up again after any epoch."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from tqdm import tqdm
+
+from ..errors import ProteinBertError
+from .adam import KerasAdam
+from .recipe import Stage
+from .schedule import Epoch, Schedule
+
+
+class Objective(Protocol):
+    """The data and the loss of one stage."""
+
+    n_train: int
+    n_valid: int
+
+    def losses(self, indices: Sequence[int], *, training: bool) -> Iterator[Tensor]:
+        """The sum of these training or validation records' losses, in parts."""
+
+
+class Trainer:
+    def __init__(
+        self,
+        model: nn.Module,
+        stages: Sequence[Stage],
+        objective_for: Callable[[Stage], Objective],
+        *,
+        seed: int,
+        shuffle: bool = True,
+        on_step: Callable[[Stage, float], object] = lambda stage, loss: None,
+    ) -> None:
+        self.history: list[Epoch] = []
+        self._model, self._stages, self._objective_for = model, stages, objective_for
+        self._seed, self._shuffle, self._on_step = seed, shuffle, on_step
+        self._enter(0)
+
+    def epochs(self) -> Iterator[Epoch]:
+        """Train, pausing after each epoch, when `state` holds all that is needed to go on."""
+        while True:
+            stage, objective = self._stage, None
+            while not self._stage_is_over():
+                objective = objective or self._objective_for(stage)
+                yield self._run_epoch(objective)
+            if self._schedule.stops_early:
+                self._model.load_state_dict(self._best, strict=False)
+            if self._number + 1 == len(self._stages):
+                return
+            self._enter(self._number + 1, keep_adam=not stage.head_only)
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "stage": self._number,
+            "schedule": asdict(self._schedule),
+            "history": [list(epoch) for epoch in self.history],
+            "adam": self._adam.state(),
+            "best": self._best,
+            # One object if they are the same, which torch.save then writes once.
+            "trained": self._snapshot() if self._schedule.epochs_since_best else self._best,
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self._enter(state["stage"])
+        self._schedule, self._best = Schedule(**state["schedule"]), state["best"]
+        self.history = [Epoch(*epoch) for epoch in state["history"]]
+        self._adam.restore(state["adam"])
+        self._model.load_state_dict(state["trained"], strict=False)
+
+    def train_step(self, objective: Objective, indices: Sequence[int]) -> float:
+        """One update, from the mean loss of these records."""
+        parts = []
+        for part in objective.losses(indices, training=True):
+            (part / len(indices)).backward()
+            parts.append(part.detach())
+        loss = self._finite(float(torch.stack(parts).sum()) / len(indices))
+        self._adam.step(self._schedule.lr)
+        return loss
+
+    def _enter(self, number: int, keep_adam: bool = False) -> None:
+        self._number, self._stage = number, self._stages[number]
+        self._schedule, self._best = Schedule(self._stage.lr), {}
+        self._trained = {
+            name: parameter
+            for name, parameter in self._model.named_parameters()
+            if name.startswith("head.") or not self._stage.head_only
+        }
+        if not keep_adam:
+            self._adam = KerasAdam(list(self._trained.values()))
+
+    def _stage_is_over(self) -> bool:
+        return self._schedule.stops_early or self._schedule.epochs_done >= self._stage.max_epochs
+
+    def _run_epoch(self, objective: Objective) -> Epoch:
+        stage, schedule = self._stage, self._schedule
+        # Seeded by its place in the run, so that a resumed epoch draws what it would have drawn.
+        random = np.random.RandomState([self._seed, self._number, schedule.epochs_done])
+        torch.manual_seed(random.randint(2**31))
+        order = random.permutation(objective.n_train) if self._shuffle else range(objective.n_train)
+        total = 0.0
+        title = f"{stage.name}, epoch {schedule.epochs_done + 1}"
+        batches = _batches(list(map(int, order)), stage.batch_size)
+        for indices in tqdm(batches, title, leave=False, unit=" steps", disable=None):
+            loss = self.train_step(objective, indices)
+            self._on_step(stage, loss)
+            total += loss * len(indices)
+        valid_loss = self._validate(objective)
+        epoch = Epoch(
+            stage.name, schedule.epochs_done + 1, schedule.lr, total / objective.n_train, valid_loss
+        )
+        self.history.append(epoch)
+        schedule.end_epoch(valid_loss)
+        if schedule.epochs_since_best == 0:
+            self._best = self._snapshot()
+        return epoch
+
+    @torch.no_grad()
+    def _validate(self, objective: Objective) -> float:
+        total = 0.0
+        for indices in _batches(range(objective.n_valid), self._stage.batch_size):
+            total += sum(map(float, objective.losses(indices, training=False)))
+        return self._finite(total / objective.n_valid)
+
+    def _snapshot(self) -> dict[str, Tensor]:
+        return {name: value.detach().cpu().clone() for name, value in self._trained.items()}
+
+    def _finite(self, loss: float) -> float:
+        if not math.isfinite(loss):
+            raise ProteinBertError(
+                f"the loss became {'NaN' if math.isnan(loss) else 'infinite'} in stage "
+                f"{self._stage.name}, epoch {self._schedule.epochs_done + 1}, so training stopped. "
+                "Lower the learning rate, rescale numeric labels, or use fp32"
+            )
+        return loss
+
+
+def _batches(indices: Sequence[int], size: int) -> list[Sequence[int]]:
+    return [indices[start : start + size] for start in range(0, len(indices), size)]

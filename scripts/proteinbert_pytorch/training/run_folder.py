@@ -1,0 +1,103 @@
+"""The files of a training run. Their formats are in references/finetuning.md."""
+
+import contextlib
+import fcntl
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from ..checkpoint import load_plain, save_plain
+from ..data.files import PathLike, atomic_output, write_json
+from ..data.spreadsheet import write_csv
+from ..errors import ProteinBertError, bullet_list
+from ..plots.losses import plot_losses
+from .loop import Trainer
+from .schedule import Epoch
+from .settings import FORMAT_VERSION
+
+FORMAT = "proteinbert-run"
+
+
+class RunFolder:
+    def __init__(self, path: PathLike) -> None:
+        self.path = Path(path).expanduser()
+        self.settings = self.path / "settings.yaml"
+        self.checkpoint = self.path / "checkpoint.pt"
+        self.history = self.path / "history.csv"
+        self.plot = self.path / "loss.png"
+        self.model = self.path / "model.pt"
+        self.metrics = self.path / "metrics.json"  # written last, so it marks a finished run
+
+    def files(self) -> list[Path]:
+        every = (self.metrics, self.checkpoint, self.model, self.history, self.plot, self.settings)
+        return [path for path in every if path.exists()]
+
+    def check_use(self, *, resume: bool, force: bool, weights: PathLike | None) -> None:
+        if resume and force:
+            raise ProteinBertError("choose --resume or --force, not both")
+        if self.path.exists() and not self.path.is_dir():
+            raise ProteinBertError(f"the output {self.path} is a file, not a folder")
+        if weights and Path(weights).expanduser().resolve() == self.model.resolve():
+            raise ProteinBertError(f"{self.model} is also the input: choose another --output")
+        if self.files() and not (resume or force):
+            raise ProteinBertError(
+                f"{self.path} already holds a run. Pass --resume to go on with it, "
+                "--force to replace it, or another --output"
+            )
+        if resume and self.files() and not self.settings.exists():
+            raise ProteinBertError(f"{self.path} has no settings.yaml, so it cannot be resumed")
+
+    @contextlib.contextmanager
+    def opened(self, settings: Mapping[str, Any], *, force: bool) -> Iterator[None]:
+        """Take the folder for this process alone, and save the settings in it."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        handle = os.open(self.path, os.O_RDONLY)
+        try:
+            try:
+                fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise ProteinBertError(f"another process is training in {self.path}") from None
+            for stale in [*self.path.glob(".*.partial"), *(self.files() if force else [])]:
+                stale.unlink()
+            if not self.settings.exists():
+                with atomic_output(self.settings) as partial:
+                    contents = {"format_version": FORMAT_VERSION, **settings}
+                    partial.write_text(yaml.safe_dump(contents, sort_keys=False), "utf-8")
+            yield
+        finally:
+            os.close(handle)
+
+    def train(self, trainer: Trainer, identity: Mapping[str, str]) -> Iterator[Epoch]:
+        """Go on from the last checkpoint, if there is one, and save each epoch."""
+        if self.checkpoint.exists():
+            trainer.restore(self._read_checkpoint(identity))
+            self._write_history(trainer.history)
+        for epoch in trainer.epochs():
+            contents = {"format": FORMAT, "format_version": FORMAT_VERSION, **identity}
+            save_plain({**contents, "trainer": trainer.state()}, self.checkpoint)
+            self._write_history(trainer.history)
+            yield epoch
+
+    def finish(self, metrics: Mapping[str, Any]) -> dict[str, Any]:
+        contents = {"format": FORMAT, "format_version": FORMAT_VERSION, **metrics}
+        write_json(contents, self.metrics)
+        self.checkpoint.unlink()
+        return contents
+
+    def _read_checkpoint(self, identity: Mapping[str, str]) -> Any:
+        try:
+            contents = load_plain(self.checkpoint, FORMAT, FORMAT_VERSION)
+        except ProteinBertError as error:
+            raise ProteinBertError(f"cannot resume from {self.checkpoint}: {error}") from error
+        if changed := [name for name, value in identity.items() if contents.get(name) != value]:
+            raise ProteinBertError(
+                f"cannot resume {self.path}, since these have changed:\n{bullet_list(changed)}"
+            )
+        return contents["trainer"]
+
+    def _write_history(self, history: list[Epoch]) -> None:
+        write_csv(self.history, Epoch._fields, history)
+        plot_losses(history, self.plot)

@@ -1,0 +1,87 @@
+"""Merges a run's settings from flags, keywords and YAML. Imports no framework."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from ..data.files import PathLike, input_path
+from ..errors import ProteinBertError, bullet_list
+from .recipe import Recipe, value_type
+
+FORMAT_VERSION = 1
+_PATHS = ("train", "valid", "test", "data_dir", "weights")
+
+
+def read_yaml(path: PathLike) -> dict[str, Any]:
+    source = input_path(path, "the settings file")
+    try:
+        # Every value stays text until its setting's type is known: `yes` may be a label.
+        values = yaml.load(source.read_bytes(), Loader=yaml.BaseLoader) or {}
+    except yaml.YAMLError as error:
+        raise ProteinBertError(f"{source} is not valid YAML: {error}") from error
+    if not isinstance(values, dict):
+        raise ProteinBertError(f"{source} must have lines of the form `name: value`")
+    if (version := values.pop("format_version", str(FORMAT_VERSION))) != str(FORMAT_VERSION):
+        raise ProteinBertError(f"{source} has format version {version}: update the bundle")
+    return {key.replace("-", "_"): v for key, v in values.items() if v not in ("", "null", "~")}
+
+
+def build(values: Mapping[str, Any], *groups: type) -> list[Any]:
+    """An instance of each dataclass, from the values that it has a field for."""
+    known = [field.name for group in groups for field in fields(group)]
+    if unknown := [name for name in values if name not in known]:
+        raise ProteinBertError(f"unknown settings {unknown}. The settings: {', '.join(known)}")
+    return [
+        group(
+            **{
+                f.name: _typed(f.name, values[f.name], f.type)
+                for f in fields(group)
+                if f.name in values
+            }
+        )
+        for group in groups
+    ]
+
+
+def resolve(
+    given: Mapping[str, Any], config: PathLike | None, resumed: Path | None, *groups: type
+) -> list[Any]:
+    """Flags over the config file over the defaults. A resumed run keeps its own settings."""
+    asked = {**(read_yaml(config) if config else {}), **given}
+    saved = read_yaml(resumed) if resumed else {}
+    settings = build({**saved, **asked}, *groups)
+    if resumed:
+        before, now = as_mapping(*build(saved, *groups)), as_mapping(*settings)
+        # Files may move; the checkpoint knows whether their contents have changed.
+        names = [n for n in now if now[n] != before.get(n) and n not in _PATHS]
+        if names:
+            raise ProteinBertError(
+                f"--resume cannot change a run's settings, which are in {resumed}:\n"
+                + bullet_list([f"{name} was {before.get(name)}, not {now[name]}" for name in names])
+            )
+    return settings
+
+
+def as_mapping(*settings: Any) -> dict[str, Any]:
+    return {k: v for group in settings for k, v in asdict(group).items() if v is not None}
+
+
+def _typed(name: str, value: Any, annotation: Any) -> Any:
+    kind, text = value_type(annotation), str(value)
+    if name == "seq_len" and text == "auto":
+        return Recipe.seq_len
+    try:
+        if isinstance(value, list | dict):
+            raise ValueError
+        if kind is bool:
+            return {"true": True, "yes": True, "false": False, "no": False}[text.lower()]
+        if name in _PATHS and text != "seeded":
+            return os.path.abspath(Path(text).expanduser())  # noqa: PTH100 (keeps links as named)
+        return kind(text)
+    except (ValueError, KeyError):
+        expected = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
+        raise ProteinBertError(f"{name} must be {expected[kind]}, not {value!r}") from None

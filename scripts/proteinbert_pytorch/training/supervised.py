@@ -1,0 +1,104 @@
+"""The loss of a fine-tuning stage."""
+
+import logging
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from tqdm import tqdm
+
+from ..data.batching import by_length
+from ..data.labels import Dataset
+from ..data.splits import Splits
+from ..data.tokens import ADDED_TOKENS, tokenize_seqs
+from ..device import computing_in, default_token_budget
+from ..errors import ProteinBertError
+from ..tuned import TunedProteinBERT
+from .recipe import Recipe, Stage
+
+log = logging.getLogger(__name__)
+
+
+def that_fit(data: Dataset, seq_len: int, name: str) -> Dataset:
+    kept = data.subset(i for i, seq in enumerate(data.seqs) if len(seq) + ADDED_TOKENS <= seq_len)
+    if not kept:
+        raise ProteinBertError(f"no {name} record fits seq_len {seq_len}: raise --seq-len")
+    return kept
+
+
+class Supervised:
+    def __init__(
+        self, model: TunedProteinBERT, splits: Splits, recipe: Recipe, stage: Stage
+    ) -> None:
+        self._model, self._recipe, self._stage = model, recipe, stage
+        self._device = model.head.weight.device
+        self._train = that_fit(splits.train, stage.seq_len, "training")
+        self._valid = that_fit(splits.valid, stage.seq_len, "validation")
+        self.n_train, self.n_valid = len(self._train), len(self._valid)
+        self._cache: dict[str, Tensor] = {}
+        if stage.head_only:
+            self._fill_cache()
+
+    def losses(self, indices: Sequence[int], *, training: bool) -> Iterator[Tensor]:
+        data = self._train if training else self._valid
+        for members, features in self._features([data.seqs[i] for i in indices]):
+            logits = self._model.head(F.dropout(features, self._recipe.dropout, training))
+            yield self._loss(logits, [data.targets[indices[member]] for member in members])
+
+    def _features(self, seqs: list[str]) -> Iterator[tuple[list[int], Tensor]]:
+        """Groups of indices, each with one row of features a protein or a residue."""
+        if cached := [i for i, seq in enumerate(seqs) if seq in self._cache]:
+            yield cached, torch.cat([self._cache[seqs[i]] for i in cached]).to(self._device)
+        # Like lengths run together, so that one long protein does not unfold the whole batch.
+        rest = {i: seq for i, seq in enumerate(seqs) if seq not in self._cache}
+        budget, config = default_token_budget(self._device), self._model.config
+        for group, n_tokens in by_length(rest, self._stage.seq_len, budget, config.fold_positions):
+            yield group, self._compute([seqs[i] for i in group], n_tokens)
+
+    def _compute(self, seqs: list[str], n_tokens: int) -> Tensor:
+        tokens = torch.from_numpy(tokenize_seqs(seqs, n_tokens)).long().to(self._device)
+        with (
+            torch.set_grad_enabled(torch.is_grad_enabled() and not self._stage.head_only),
+            computing_in(self._recipe.precision, self._device),
+        ):
+            features = self._model.features(tokens, self._stage.seq_len)
+        if not self._model.task.per_residue:
+            return features
+        return torch.cat([row[1 : len(s) + 1] for row, s in zip(features, seqs, strict=True)])
+
+    def _loss(self, logits: Tensor, targets: list[np.ndarray]) -> Tensor:
+        task = self._model.task
+        if task.kind == "categorical":
+            classes = torch.from_numpy(np.hstack(targets)).to(self._device)
+            total = F.cross_entropy(logits, classes, reduction="sum")
+        else:
+            values = torch.from_numpy(np.hstack(targets).astype(np.float32)).to(self._device)
+            measure = F.mse_loss if task.kind == "numeric" else F.binary_cross_entropy_with_logits
+            total = measure(logits.flatten(), values, reduction="sum") / task.n_outputs
+        # Keras averages over every position, the padding's zero losses included.
+        return total / self._stage.seq_len if task.per_residue else total
+
+    def _fill_cache(self) -> None:
+        """The frozen network has no dropout, so its features never change."""
+        room = self._recipe.feature_cache_mb << 20
+        distinct, seqs = dict.fromkeys([*self._valid.seqs, *self._train.seqs]), []
+        for seq in distinct:
+            room -= 4 * self._model.head.in_features * self._n_rows(seq)
+            if room < 0:
+                log.info(
+                    "features of %d of %d records fit --feature-cache-mb; the rest are recomputed",
+                    len(seqs),
+                    len(distinct),
+                )
+                break
+            seqs.append(seq)
+        with tqdm(total=len(seqs), desc="features", leave=False, disable=None) as bar:
+            for group, features in self._features(seqs):
+                rows = features.cpu().split([self._n_rows(seqs[i]) for i in group])
+                self._cache.update(zip((seqs[i] for i in group), rows, strict=True))
+                bar.update(len(group))
+
+    def _n_rows(self, seq: str) -> int:
+        return len(seq) if self._model.task.per_residue else 1
