@@ -114,10 +114,10 @@ install_weights() {
     report=$(proteinbert convert --input "$weights" --output "$converted")
     echo "$report"
     # The TensorFlow side reads the pickle, but only the published file may carry its name.
-    if [[ $report == *'"weights_origin": "published"'* && ! -e $published_pickle ]]; then
-      cp -- "$weights" "$published_pickle.partial"
-      mv "$published_pickle.partial" "$published_pickle"
-    fi
+    local copy=$models_dir/supplied.pkl
+    [[ $report != *'"weights_origin": "published"'* ]] || copy=$published_pickle
+    cp -- "$weights" "$copy.partial"
+    mv "$copy.partial" "$copy"
   elif [[ -f $converted ]]; then
     echo "keeping $converted" >&2
   else

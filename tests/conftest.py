@@ -7,7 +7,7 @@ from hypothesis import settings
 from helpers import SMALL, Result
 from proteinbert_pytorch.cli.main import main
 from proteinbert_pytorch.convert_weights import build_model
-from proteinbert_pytorch.weights.official_pickle import write_official
+from proteinbert_pytorch.weights.export import write_official
 from proteinbert_pytorch.weights.seeded import seeded_weights
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)

@@ -10,7 +10,7 @@ import torch
 from helpers import ROOT, SMALL, run
 from proteinbert_pytorch.convert_weights import convert_tf_to_pytorch, read_weights
 from proteinbert_pytorch.inference import tokenize_seqs
-from proteinbert_pytorch.weights.official_pickle import write_official
+from proteinbert_pytorch.weights.export import write_official
 from proteinbert_pytorch.weights.seeded import seeded_weights
 
 

@@ -99,6 +99,18 @@ def layers(config: ModelConfig) -> dict[str, Layer]:
     return {layer.name: layer for layer in table}
 
 
+def weighted_layers(config: ModelConfig) -> list[Layer]:
+    return [layer for layer in layers(config).values() if layer.kind != "add"]
+
+
+def layers_under(config: ModelConfig, outputs: list[Layer]) -> list[str]:
+    """The layers that a head on `outputs` depends on. Keras drops the others from its model."""
+    if not outputs[0].per_residue:
+        return [name for name in layers(config) if name != "output-seq"]
+    names = list(layers(config))
+    return [*names[: names.index(f"global-dense1-block{config.n_blocks}")], "output-seq"]
+
+
 def find_layer(config: ModelConfig, name: str) -> Layer:
     table = layers(config)
     if name not in table:

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from .architecture import ModelConfig
 from .data.files import atomic_output
+from .data.formats import VERSIONS, WEIGHTS, stamp
 from .errors import ProteinBertError, bullet_list
 from .model import ProteinBERT
 from .tasks import Task
@@ -19,8 +20,6 @@ from .weights.arrays import Weights
 from .weights.head import Head
 from .weights.table import slots
 
-FORMAT = "proteinbert-pytorch"
-FORMAT_VERSION = 1
 SUFFIXES = (".pt", ".pth")
 
 
@@ -45,8 +44,7 @@ def from_model(model: ProteinBERT, origin: str) -> Weights:
 def write_checkpoint(weights: Weights, target: Path) -> None:
     head = weights.head
     contents = {
-        "format": FORMAT,
-        "format_version": FORMAT_VERSION,
+        **stamp(WEIGHTS),
         "config": asdict(weights.config),
         "head": head and {"task": asdict(head.task), "reads": head.reads, "seq_len": head.seq_len},
         "origin": weights.origin,
@@ -58,7 +56,7 @@ def write_checkpoint(weights: Weights, target: Path) -> None:
 
 def read_checkpoint(path: Path) -> Weights:
     try:
-        return _to_weights(load_plain(path, FORMAT, FORMAT_VERSION))
+        return _to_weights(load_plain(path, WEIGHTS))
     except ProteinBertError as error:
         raise ProteinBertError(f"cannot use {path}: {error}") from error
 
@@ -70,7 +68,7 @@ def save_plain(contents: dict[str, Any], target: Path) -> None:
         partial.write_bytes(serialized.getbuffer())
 
 
-def load_plain(path: Path, format_name: str, version: int) -> dict[str, Any]:
+def load_plain(path: Path, format_name: str) -> dict[str, Any]:
     """The tensors and plain values in a file of that format."""
     # An open file, because transfer_to_npu rewrites "cuda" inside a path given to torch.load.
     with path.open("rb") as file:
@@ -92,7 +90,7 @@ def load_plain(path: Path, format_name: str, version: int) -> dict[str, Any]:
             if found
             else "it is a PyTorch file, but this bundle did not write it"
         )
-    if contents.get("format_version") != version:
+    if contents.get("format_version") != (version := VERSIONS[format_name]):
         raise ProteinBertError(
             f"it has format version {contents.get('format_version')}, and this release reads "
             f"version {version}. Update the bundle"

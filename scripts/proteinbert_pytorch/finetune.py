@@ -18,6 +18,7 @@ from .data.splits import Splits, make_splits
 from .data.tables import Columns
 from .device import select_device
 from .errors import ProteinBertError
+from .port import Port
 from .predictor import Predictor
 from .training.loop import Trainer
 from .training.recipe import Inputs, Recipe, Stage
@@ -83,6 +84,7 @@ def finetune(
                 "task": {**asdict(splits.task), "classes": list(splits.task.classes)},
                 "seq_len": recipe.seq_len,
                 "precision": recipe.precision,
+                "note": splits.note,
                 "train_records": len(splits.train),
                 "too_long_by_stage": left_out,
                 "skipped": skipped,
@@ -113,6 +115,21 @@ def prepare(
         shuffle=recipe.shuffle,
         on_step=on_step,
     )
+
+
+def train_and_score(
+    port: Port,
+    splits: Splits,
+    recipe: Recipe,
+    on_step: Callable[[Stage, float], object],
+    on_epoch: Callable[[Epoch], object],
+) -> dict[str, Any]:
+    """The twin of tf_reference.training.train_and_score, for the paired demos."""
+    count_left_out(splits, recipe)
+    model, trainer = prepare(port.weights, splits, recipe, port.device, on_step)
+    for epoch in trainer.epochs():
+        on_epoch(epoch)
+    return Predictor(model).score(splits.test or splits.valid)
 
 
 def count_left_out(splits: Splits, recipe: Recipe) -> dict[str, int]:

@@ -26,7 +26,7 @@ class Predictor(Embedder):
     ) -> None:
         if not isinstance(model, TunedProteinBERT):
             raise ProteinBertError(
-                "these weights have no head: pass --weights RUN/model.pt, from `proteinbert finetune`"
+                "these weights have no head: pass the model.pt of a `proteinbert finetune` run"
             )
         super().__init__(
             model,

@@ -3,6 +3,7 @@
 import json
 import pickle
 import sys
+from pathlib import Path
 
 import numpy as np
 from proteinbert.conv_and_global_attention_model import create_model
@@ -12,7 +13,7 @@ request = json.loads(sys.argv[1])
 model = create_model(40, 26, request["n_annotations"], **request["sizes"])
 random = np.random.RandomState(7)
 model.set_weights([w + random.uniform(-0.3, 0.3, w.shape) for w in model.get_weights()])
-with open(request["output"], "wb") as file:
+with Path(request["output"]).open("wb") as file:
     optimizer_state = [np.int64(3), *model.get_weights()]
     pickle.dump((request["n_annotations"], model.get_weights(), optimizer_state), file)
 report = {

@@ -43,11 +43,11 @@ def add_arguments(
 def run(args: argparse.Namespace) -> int:
     from tqdm import tqdm
 
-    from ..data.files import output_path
     from ..data.writers import SUFFIXES, Contents, write_embeddings
-    from .inputs import open_input
+    from .inputs import open_input, summary
+    from .outputs import check_output
 
-    target = output_path(args.output, SUFFIXES, filter(None, [args.input, args.weights]))
+    target = check_output(args, args.output, SUFFIXES)
     with open_input(args) as records:
         # Only now, so that bad input is refused without waiting for torch.
         from ..convert_weights import build_model, read_weights
@@ -65,33 +65,10 @@ def run(args: argparse.Namespace) -> int:
             precision=args.precision,
             batch_tokens=args.batch_tokens,
         )
-        settings = {
-            "weights_origin": weights.origin,
-            "weights_sha256": weights.sha256,
-            "layer": args.layer,
-            "pooling": "mean" if args.mean_pool else "none",
-            "seq_len_rule": str(args.seq_len),
-            "precision": args.precision,
-        }
-        contents = Contents(
-            ids=records.ids,
-            lengths=records.lengths,
-            seq_lens=[embedder.padded_length(length) for length in records.lengths],
-            width=embedder.width,
-            per_residue=args.per_residue,
-            settings={**settings, "skipped": records.skipped_as_json()},
-        )
+        choices = args.layer, args.per_residue, args.mean_pool, args.seq_len, args.precision
+        contents = Contents(records, weights, *choices)
         with tqdm(total=len(records.ids), unit=" proteins", mininterval=1) as bar:
             write_embeddings(target, contents, embedder.stream(records.sequences(), bar.update))
-    print_json(
-        {
-            "output": str(target),
-            "written": len(records.ids),
-            "width": embedder.width,
-            "per_residue": args.per_residue,
-            **settings,
-            **records.counts,
-            "skipped": [record._asdict() for record in records.skipped],
-        }
-    )
+    shape = {"layer": args.layer, "width": embedder.width, "per_residue": args.per_residue}
+    print_json(shape | summary(target, records, weights, args.precision))
     return DONE

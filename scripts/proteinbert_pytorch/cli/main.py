@@ -3,15 +3,28 @@
 import argparse
 from collections.abc import Sequence
 
-from . import convert, download, embed, finetune, selfcheck
+from . import (
+    attention,
+    compare,
+    convert,
+    download,
+    embed,
+    evaluate,
+    export,
+    finetune,
+    predict,
+    selfcheck,
+    trace,
+)
 from .running import make_parser, run_command
 
 COMMANDS = {
-    "download": download,
-    "convert": convert,
-    "embed": embed,
-    "finetune": finetune,
-    "selfcheck": selfcheck,
+    module.__name__.rpartition(".")[2]: module
+    for module in (
+        *(download, convert, export, selfcheck),
+        *(embed, attention, finetune, predict, evaluate),
+        *(trace, compare),
+    )
 }
 
 

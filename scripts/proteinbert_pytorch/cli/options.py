@@ -3,6 +3,7 @@
 import argparse
 import dataclasses
 import math
+from collections.abc import Collection
 from pathlib import Path
 
 from ..training.recipe import value_type
@@ -19,6 +20,10 @@ def add_weights(parser: argparse.ArgumentParser, default: str | None = None) -> 
         help="a weights file, or seeded for untrained weights "
         f"(default: {default or 'the published weights'})",
     )
+
+
+def add_model(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--weights", metavar="FILE", required=True, help="a fine-tuned model")
 
 
 def add_dilation(parser: argparse.ArgumentParser) -> None:
@@ -82,6 +87,21 @@ def add_output(parser: argparse.ArgumentParser, metavar: str, default: str | Non
     )
 
 
+def add_attention(parser: argparse.ArgumentParser, default_plot: str | None = None) -> None:
+    parser.add_argument(
+        "--plot",
+        metavar="F.png",
+        default=default_plot,
+        help="draw one protein's heatmap" + f" (default: {default_plot})" * bool(default_plot),
+    )
+    parser.add_argument("--plot-id", metavar="ID", help="which protein (default: the first)")
+    parser.add_argument(
+        "--baseline",
+        metavar="FILE|seeded",
+        help="the weights before fine-tuning: also save the change, and draw that",
+    )
+
+
 def add_run(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--output", metavar="DIR", required=True, help="the run's folder")
     parser.add_argument("--config", metavar="F.yaml", help="settings by name; flags override it")
@@ -89,9 +109,13 @@ def add_run(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--force", action="store_true", help="replace the run in that folder")
 
 
-def add_settings(parser: argparse.ArgumentParser, group: type) -> None:
+def add_settings(
+    parser: argparse.ArgumentParser, group: type, leave_out: Collection[str] = ()
+) -> None:
     """A flag for each field. One that is not given is None, so a config file can fill it."""
     for field in dataclasses.fields(group):
+        if field.name in leave_out:
+            continue
         flag, kind = "--" + field.name.replace("_", "-"), value_type(field.type)
         text = field.metadata["help"] + (f" (default: {field.default})" if field.default else "")
         if kind is bool:

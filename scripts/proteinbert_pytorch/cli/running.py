@@ -6,7 +6,7 @@ import logging
 import os
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from ..errors import ProteinBertError
 
@@ -31,6 +31,11 @@ def make_parser(description: str | None, prog: str | None = None) -> argparse.Ar
 
 def print_json(result: object) -> None:
     print(json.dumps(result, indent=2))
+
+
+def print_lines(lines: Iterable[str]) -> None:
+    for line in lines:
+        print(line, flush=True)
 
 
 def run_command(run: Callable[[argparse.Namespace], int], args: argparse.Namespace) -> int:

@@ -17,6 +17,8 @@ from .running import CHECK_FAILED, DONE, print_json
 
 log = logging.getLogger(__name__)
 
+_MEASURES = ("largest_error", "relative_l2", "largest_scaled_error")
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_device(parser)
@@ -51,7 +53,7 @@ def run(args: argparse.Namespace) -> int:
 
     def worst(what: str) -> dict[str, float | None]:
         gaps = [vars(check.difference) for check in checks if check.what == what]
-        peaks = {name: np.max([gap[name] for gap in gaps]) for name in gaps[0]}
+        peaks = {name: np.max([gap[name] for gap in gaps]) for name in _MEASURES}
         return {name: float(f"{v:.2g}") if np.isfinite(v) else None for name, v in peaks.items()}
 
     print_json(

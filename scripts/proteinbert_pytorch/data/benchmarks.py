@@ -1,6 +1,7 @@
 """The ProteinBERT paper's nine benchmarks, split as its protocol does, and a synthetic task."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from .download import check_mirror, fetch
 from .examples import Examples, read_examples
 from .files import PathLike, file_sha256, models_dir
 from .labels import infer_task
-from .splits import Splits, make_splits
+from .splits import Splits, hold_out, make_splits
 
 log = logging.getLogger(__name__)
 
@@ -36,14 +37,29 @@ def load_benchmark(
         )
     folder = Path(data_dir).expanduser() if data_dir else models_dir() / "protein_benchmarks"
     sources = [check_mirror(mirror)] if mirror else list(benchmark_files.SOURCES)
-    train, valid, test = (
-        _read(folder / f"{name}.{split}.csv", sources if download and not data_dir else [])
-        for split in _SPLITS
-    )
-    kind, per_residue = BENCHMARKS[name]
-    task = infer_task(kind, per_residue, [found for found in (train, valid, test) if found])
+    if data_dir or not download:
+        sources = []
+    paths = [folder / f"{name}.{split}.csv" for split in _SPLITS]
+    if not sources and not paths[0].exists() and paths[1].exists():
+        return _from_validation_file(name, paths[1], paths[2])
+    train, valid, test = (_read(path, sources) for path in paths)
     assert train
+    task = infer_task(*BENCHMARKS[name], [found for found in (train, valid, test) if found])
     return make_splits(task, train, valid, test, skip_invalid=True)
+
+
+def _from_validation_file(name: str, valid_path: Path, test_path: Path) -> Splits:
+    """For a folder without the training file, which is the largest."""
+    valid, test = _read(valid_path, []), _read(test_path, []) if test_path.exists() else None
+    assert valid
+    task = infer_task(*BENCHMARKS[name], [valid, test] if test else [valid])
+    splits = make_splits(task, valid, None, test, skip_invalid=True)
+    if test is None:
+        train, held_out = hold_out(splits.train, task)
+        splits = replace(splits, train=train, test=held_out)
+    note = f"NOT the official split: there is no training file, so {valid_path.name} was split"
+    log.warning(note)
+    return replace(splits, note=note)
 
 
 def _read(path: Path, sources: list[str]) -> Examples | None:
@@ -78,6 +94,7 @@ def _synthetic() -> Splits:
         residues[::2, 4:14] = random.choice(list("AILVF"), (n_records // 2, 10))
         return read_examples((list(map("".join, residues)), [1, 0] * (n_records // 2)))
 
-    log.warning("this task is SYNTHETIC: its scores say nothing about real proteins")
+    note = "this task is synthetic: its scores say nothing about real proteins"
+    log.warning(note)
     train, valid, test = draw(256), draw(64), draw(64)
-    return make_splits(infer_task("binary", False, [train]), train, valid, test)
+    return replace(make_splits(infer_task("binary", False, [train]), train, valid, test), note=note)

@@ -1,12 +1,14 @@
 """Checks a whole input file before any work starts, and keeps its clean records on disk."""
 
 import contextlib
+import hashlib
 import json
 import logging
+import os
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from ..errors import ProteinBertError, bullet_list
 from .entry import Entry
@@ -38,15 +40,21 @@ class Records:
     labels: list[tuple[str, str]] = field(default_factory=list)  # place and text, if asked for
     skipped: list[Skipped] = field(default_factory=list)
     counts: dict[str, int] = field(default_factory=dict)  # see SequenceCleaner
+    sha256: Any = field(default_factory=hashlib.sha256)  # of the sequences, a line each
 
     def add(self, name: str, residues: str) -> None:
         self.ids.append(name)
         self.lengths.append(len(residues))
         self._spool.write(residues + "\n")
+        self.sha256.update(f"{residues}\n".encode())
 
     def sequences(self) -> Iterator[str]:
-        self._spool.seek(0)
-        return (line.rstrip("\n") for line in self._spool)
+        """Each call keeps its own place, so two can be read side by side."""
+        self._spool.flush()
+        offset = 0
+        for length in self.lengths:
+            yield os.pread(self._spool.fileno(), length, offset).decode()
+            offset += length + 1
 
     def skipped_as_json(self) -> str:
         return json.dumps([record._asdict() for record in self.skipped], ensure_ascii=False)

@@ -25,6 +25,7 @@ class Splits:
     train: Dataset
     valid: Dataset
     test: Dataset | None
+    note: str | None = None  # why scores on these are not what they may seem
 
     def capped(self, most_records: int | None, seed: int) -> "Splits":
         """Each set in a random order, and cut to that many records."""
@@ -33,12 +34,12 @@ class Splits:
             return data.subset(np.random.RandomState(seed).permutation(len(data))[:most_records])
 
         test = self.test and sample(self.test)
-        return Splits(self.task, sample(self.train), sample(self.valid), test)
+        return replace(self, train=sample(self.train), valid=sample(self.valid), test=test)
 
-    def sha256(self) -> str:
+    def sha256(self, with_test: bool = False) -> str:
         """Of all that training sees."""
         digest = hashlib.sha256(repr(self.task).encode())
-        for data in (self.train, self.valid):
+        for data in filter(None, (self.train, self.valid, with_test and self.test)):
             digest.update(" ".join(data.seqs).encode())
             for target in data.targets:
                 digest.update(target.tobytes())
@@ -55,8 +56,8 @@ def make_splits(
 ) -> Splits:
     """With no validation set, a tenth of the training set is held out, as in the original."""
     train_set = encode(train, task, skip_invalid=skip_invalid)
-    valid_set = valid and encode(valid, task, skip_invalid=skip_invalid)
-    test_set = test and encode(test, task, skip_invalid=skip_invalid)
+    valid_set = encode(valid, task, skip_invalid=skip_invalid) if valid else None
+    test_set = encode(test, task, skip_invalid=skip_invalid) if test else None
     if valid_set is None:
         kept, held = hold_out(train_set, task)
         log.info("no validation set: holding out %d of %d records", len(held), len(train_set))

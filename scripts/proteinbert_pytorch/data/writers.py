@@ -2,7 +2,7 @@
 
 import io
 import zipfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,10 +11,13 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
+from ..architecture import select_layers
+from ..weights.arrays import Weights
 from .files import atomic_output
+from .formats import EMBEDDINGS, stamp
+from .records import Records
+from .tokens import SeqLen, padded_length
 
-FORMAT = "proteinbert-embeddings"
-FORMAT_VERSION = 1
 SUFFIXES = (".h5", ".hdf5", ".npz")
 
 Embedding = NDArray[np.float32]
@@ -24,20 +27,37 @@ Embedding = NDArray[np.float32]
 class Contents:
     """All that is known about a file before its embeddings are."""
 
-    ids: Sequence[str]
-    lengths: Sequence[int]
-    seq_lens: Sequence[int]
-    width: int
+    records: Records
+    weights: Weights
+    layer: str
     per_residue: bool
-    settings: Mapping[str, str]
+    mean_pool: bool
+    rule: SeqLen
+    precision: str
+
+    @property
+    def seq_lens(self) -> list[int]:
+        first = self.weights.first_seq_len
+        return [padded_length(length, self.rule, first) for length in self.records.lengths]
+
+    @property
+    def width(self) -> int:
+        by_residue = self.per_residue or self.mean_pool
+        return sum(x.width for x in select_layers(self.weights.config, self.layer, by_residue))
 
     @property
     def metadata(self) -> dict[str, str | int]:
         return {
-            "format": FORMAT,
-            "format_version": FORMAT_VERSION,
+            **stamp(EMBEDDINGS),
+            "weights_origin": self.weights.origin,
+            "weights_sha256": self.weights.sha256,
+            "sequences_sha256": self.records.sha256.hexdigest(),
+            "layer": self.layer,
             "per_residue": self.per_residue,
-            **self.settings,
+            "pooling": "mean" if self.mean_pool else "none",
+            "seq_len_rule": str(self.rule),
+            "precision": self.precision,
+            "skipped": self.records.skipped_as_json(),
         }
 
 
@@ -78,7 +98,9 @@ class _DeferredFailure(io.FileIO):
 def _write_hdf5(path: Path, contents: Contents, embeddings: Iterable[Embedding]) -> None:
     with _DeferredFailure(path, "w+") as raw, h5py.File(raw, "w", track_order=True) as file:
         file.attrs.update(contents.metadata)
-        for name, seq_len, values in zip(contents.ids, contents.seq_lens, embeddings, strict=True):
+        for name, seq_len, values in zip(
+            contents.records.ids, contents.seq_lens, embeddings, strict=True
+        ):
             dataset = file.create_dataset(dataset_name(name), data=values)
             dataset.attrs.update(original_id=name, seq_len=seq_len)
             if raw.failure:
@@ -88,11 +110,11 @@ def _write_hdf5(path: Path, contents: Contents, embeddings: Iterable[Embedding])
 
 
 def _write_npz(path: Path, contents: Contents, embeddings: Iterable[Embedding]) -> None:
-    arrays = {"ids": contents.ids, "seq_len": contents.seq_lens, **contents.metadata}
-    n_rows = len(contents.ids)
+    arrays = {"ids": contents.records.ids, "seq_len": contents.seq_lens, **contents.metadata}
+    n_rows = len(contents.records.ids)
     if contents.per_residue:
-        arrays["offsets"] = np.cumsum([0, *contents.lengths]).tolist()
-        n_rows = sum(contents.lengths)
+        arrays["offsets"] = np.cumsum([0, *contents.records.lengths]).tolist()
+        n_rows = sum(contents.records.lengths)
     with zipfile.ZipFile(path, "w") as archive:
         for name, values in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
@@ -101,5 +123,5 @@ def _write_npz(path: Path, contents: Contents, embeddings: Iterable[Embedding]) 
         with archive.open("embeddings.npy", "w", force_zip64=True) as member:
             header = {"descr": "<f4", "fortran_order": False, "shape": (n_rows, contents.width)}
             np.lib.format.write_array_header_1_0(member, header)
-            for _, embedding in zip(contents.ids, embeddings, strict=True):
+            for _, embedding in zip(contents.records.ids, embeddings, strict=True):
                 member.write(np.ascontiguousarray(embedding, dtype="<f4").data)

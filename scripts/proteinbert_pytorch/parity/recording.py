@@ -9,11 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..data.files import atomic_output
+from ..data.formats import RECORDING, stamp
 from ..errors import ProteinBertError
 from .cases import Case
 
-FORMAT = "proteinbert-recording"
-FORMAT_VERSION = 1
 STORED = Path(__file__).with_name("official_seeded.npz")
 
 
@@ -33,8 +32,7 @@ class Recording:
 
 def write_recording(recording: Recording, target: Path) -> None:
     arrays: dict[str, Any] = {
-        "format": FORMAT,
-        "format_version": FORMAT_VERSION,
+        **stamp(RECORDING),
         "weights_origin": recording.weights_origin,
         "weights_sha256": recording.weights_sha256,
         "n_cases": len(recording.results),
@@ -49,9 +47,9 @@ def write_recording(recording: Recording, target: Path) -> None:
 def read_recording(path: Path) -> Recording:
     try:
         with np.load(path, allow_pickle=False) as file:
-            kind = str(file["format"]), int(file["format_version"])
-            if kind != (FORMAT, FORMAT_VERSION):
-                raise ValueError(f"its format is {kind}, not {(FORMAT, FORMAT_VERSION)}")
+            found = {name: file[name].item() for name in stamp(RECORDING)}
+            if found != stamp(RECORDING):
+                raise ValueError(f"it has {found}")
             results = [_read_result(file, index) for index in range(int(file["n_cases"]))]
             if not results:
                 raise ValueError("it holds no cases")

@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,9 @@ from numpy.typing import NDArray
 
 from ..architecture import ModelConfig
 from ..data.files import PathLike
-from ..weights.official_pickle import read_official, write_official
+from ..data.tokens import SeqLen, padded_length
+from ..weights.export import official_sizes, write_official
+from ..weights.official_pickle import read_official
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")  # read when TensorFlow is imported
 
@@ -23,27 +26,20 @@ from proteinbert.conv_and_global_attention_model import (
 
 
 class Official:
+    framework, precision = "TensorFlow", "fp32"
+
     def __init__(self, source: PathLike | None, dilation: int = ModelConfig.dilation) -> None:
         tf.config.experimental.enable_tensor_float_32_execution(False)
         self.weights = read_official(source, dilation)
         self.weights.announce()
-        config = self.weights.config
         # The official loader runs whatever a pickle names, so it gets a copy of the arrays alone.
         with tempfile.TemporaryDirectory() as folder:
             dump = Path(folder, "weights.pkl")
             write_official(self.weights, dump)
-            self._generator, self._encoder = load_pretrained_model_from_dump(
+            self.generator, self.encoder = load_pretrained_model_from_dump(
                 str(dump),
                 create_model,
-                create_model_kwargs={
-                    "d_hidden_seq": config.d_seq,
-                    "d_hidden_global": config.d_global,
-                    "n_blocks": config.n_blocks,
-                    "n_heads": config.n_heads,
-                    "d_key": config.d_key,
-                    "conv_kernel_size": config.kernel_size,
-                    "wide_conv_dilation_rate": config.dilation,
-                },
+                create_model_kwargs=official_sizes(self.weights.config),
                 optimizer_class=tf.keras.optimizers.legacy.Adam,
             )
         self._models: dict[int, Any] = {}
@@ -51,12 +47,12 @@ class Official:
     def model(self, seq_len: int) -> Any:
         """A Keras model has its length built in."""
         if seq_len not in self._models:
-            self._models[seq_len] = self._generator.create_model(seq_len, compile=False)
+            self._models[seq_len] = self.generator.create_model(seq_len, compile=False)
         return self._models[seq_len]
 
     def encode(self, seqs: list[str], seq_len: int) -> list[NDArray[Any]]:
         """Tokens, and annotations that are all zero."""
-        return list(self._encoder.encode_X(seqs, seq_len))
+        return list(self.encoder.encode_X(seqs, seq_len))
 
     def layer_model(self, seq_len: int, names: list[str]) -> Any:
         """A Keras model from the inputs to these layers, by name."""
@@ -82,3 +78,26 @@ class Official:
             for layer, pair in zip(layers, zip(flat[::2], flat[1::2], strict=True), strict=True)
         ]
         return np.stack(heads, axis=1)
+
+    def held_arrays(self) -> dict[str, NDArray[Any]]:
+        variables = self.model(self.weights.first_seq_len).weights
+        arrays = {variable.name.removesuffix(":0"): variable.numpy() for variable in variables}
+        return self.weights.named() | arrays  # a head is not part of this model
+
+    def tokens(self, seq: str, seq_len: int) -> NDArray[Any]:
+        return self.encode([seq], seq_len)[0].ravel()
+
+    def layer_outputs(self, seq: str, seq_len: int, names: list[str]) -> dict[str, NDArray[Any]]:
+        outputs = self.layer_model(seq_len, names)(self.encode([seq], seq_len))
+        return {name: outputs[name].numpy()[0] for name in names}
+
+    def heads(self, seq: str, seq_len: int) -> NDArray[Any]:
+        return np.asarray(self.attention(self.encode([seq], seq_len))[0])
+
+    def embed_all(
+        self, seqs: Iterable[str], seq_len: SeqLen, per_residue: bool
+    ) -> Iterator[NDArray[Any]]:
+        for seq in seqs:
+            length = padded_length(len(seq), seq_len, self.weights.first_seq_len)
+            per_position, per_protein = self.hidden_layers(self.encode([seq], length))
+            yield per_position[0, 1 : len(seq) + 1] if per_residue else per_protein[0]

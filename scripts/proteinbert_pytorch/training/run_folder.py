@@ -11,14 +11,12 @@ import yaml
 
 from ..checkpoint import load_plain, save_plain
 from ..data.files import PathLike, atomic_output, write_json
+from ..data.formats import RUN, VERSIONS, stamp
 from ..data.spreadsheet import write_csv
 from ..errors import ProteinBertError, bullet_list
 from ..plots.losses import plot_losses
 from .loop import Trainer
 from .schedule import Epoch
-from .settings import FORMAT_VERSION
-
-FORMAT = "proteinbert-run"
 
 
 class RunFolder:
@@ -64,7 +62,7 @@ class RunFolder:
                 stale.unlink()
             if not self.settings.exists():
                 with atomic_output(self.settings) as partial:
-                    contents = {"format_version": FORMAT_VERSION, **settings}
+                    contents = {"format_version": VERSIONS[RUN], **settings}
                     partial.write_text(yaml.safe_dump(contents, sort_keys=False), "utf-8")
             yield
         finally:
@@ -76,20 +74,20 @@ class RunFolder:
             trainer.restore(self._read_checkpoint(identity))
             self._write_history(trainer.history)
         for epoch in trainer.epochs():
-            contents = {"format": FORMAT, "format_version": FORMAT_VERSION, **identity}
+            contents = {**stamp(RUN), **identity}
             save_plain({**contents, "trainer": trainer.state()}, self.checkpoint)
             self._write_history(trainer.history)
             yield epoch
 
     def finish(self, metrics: Mapping[str, Any]) -> dict[str, Any]:
-        contents = {"format": FORMAT, "format_version": FORMAT_VERSION, **metrics}
+        contents = {**stamp(RUN), **metrics}
         write_json(contents, self.metrics)
         self.checkpoint.unlink()
         return contents
 
     def _read_checkpoint(self, identity: Mapping[str, str]) -> Any:
         try:
-            contents = load_plain(self.checkpoint, FORMAT, FORMAT_VERSION)
+            contents = load_plain(self.checkpoint, RUN)
         except ProteinBertError as error:
             raise ProteinBertError(f"cannot resume from {self.checkpoint}: {error}") from error
         if changed := [name for name, value in identity.items() if contents.get(name) != value]:

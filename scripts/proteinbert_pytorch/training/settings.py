@@ -9,10 +9,10 @@ from typing import Any
 import yaml
 
 from ..data.files import PathLike, input_path
+from ..data.formats import RUN, VERSIONS
 from ..errors import ProteinBertError, bullet_list
 from .recipe import Recipe, value_type
 
-FORMAT_VERSION = 1
 _PATHS = ("train", "valid", "test", "data_dir", "weights")
 
 
@@ -25,7 +25,7 @@ def read_yaml(path: PathLike) -> dict[str, Any]:
         raise ProteinBertError(f"{source} is not valid YAML: {error}") from error
     if not isinstance(values, dict):
         raise ProteinBertError(f"{source} must have lines of the form `name: value`")
-    if (version := values.pop("format_version", str(FORMAT_VERSION))) != str(FORMAT_VERSION):
+    if (version := values.pop("format_version", str(VERSIONS[RUN]))) != str(VERSIONS[RUN]):
         raise ProteinBertError(f"{source} has format version {version}: update the bundle")
     return {key.replace("-", "_"): v for key, v in values.items() if v not in ("", "null", "~")}
 

@@ -83,7 +83,8 @@ class Supervised:
     def _fill_cache(self) -> None:
         """The frozen network has no dropout, so its features never change."""
         room = self._recipe.feature_cache_mb << 20
-        distinct, seqs = dict.fromkeys([*self._valid.seqs, *self._train.seqs]), []
+        distinct = dict.fromkeys([*self._valid.seqs, *self._train.seqs])
+        seqs: list[str] = []
         for seq in distinct:
             room -= 4 * self._model.head.in_features * self._n_rows(seq)
             if room < 0:

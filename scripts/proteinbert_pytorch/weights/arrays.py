@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from ..architecture import ModelConfig
+from ..data.tokens import FIRST_AUTO_SEQ_LEN
 from ..errors import ProteinBertError, bullet_list
 from .head import Head
 from .table import Array, slots
@@ -60,6 +61,10 @@ class Weights:
         return digest.hexdigest()
 
     @property
+    def first_seq_len(self) -> int:
+        return self.head.seq_len if self.head else FIRST_AUTO_SEQ_LEN
+
+    @property
     def n_parameters(self) -> int:
         return sum(array.size for array in self.named().values())
 
@@ -69,6 +74,10 @@ class Weights:
             log.warning("these weights are seeded and UNTRAINED: results mean nothing biologically")
         else:
             log.info("weights: %s, SHA-256 of the values %s", self.origin, self.sha256[:12])
+
+
+def array_digest(array: Array) -> str:
+    return hashlib.sha256(np.ascontiguousarray(array, dtype="<f4").data).hexdigest()
 
 
 def infer_config(n_annotations: int, arrays: Sequence[Array], dilation: int) -> ModelConfig:

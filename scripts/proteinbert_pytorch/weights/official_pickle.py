@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from ..architecture import ModelConfig
-from ..data.files import PathLike, atomic_output, file_sha256, input_path
+from ..data.files import PathLike, file_sha256, input_path
 from ..data.sniff import ZIP_MAGIC, describe_failed_download, read_head
 from ..errors import ProteinBertError
 from . import published
@@ -26,11 +26,11 @@ _OTHER_FORMATS = {
 
 
 def read_official(source: PathLike | None, dilation: int = ModelConfig.dilation) -> Weights:
-    """The weights in an official pickle; `seeded`; or, for None, the published pickle."""
+    """The weights in an official pickle; `seeded`; or, for None, the installed one."""
     if source == SEEDED:
         return seeded_weights(ModelConfig(dilation=dilation))
     path = input_path(
-        published.first_installed(published.pickle_path()) if source is None else source,
+        published.default_pickle() if source is None else source,
         "the weights file",
     )
     try:
@@ -39,13 +39,6 @@ def read_official(source: PathLike | None, dilation: int = ModelConfig.dilation)
         return Weights(config, arrays, _origin(path, config, arrays))
     except ProteinBertError as error:
         raise ProteinBertError(f"cannot use {path}: {error}\n{published.HOW_TO_GET}") from error
-
-
-def write_official(weights: Weights, target: Path) -> None:
-    """Write what the official `load_pretrained_model_from_dump` reads, without optimizer state."""
-    arrays = [np.ascontiguousarray(array) for array in weights.arrays]
-    with atomic_output(target) as partial, partial.open("wb") as file:
-        pickle.dump((weights.config.n_annotations, arrays, None), file, protocol=4)
 
 
 def _read_pickle(path: Path) -> tuple[int, list[Array]]:

@@ -27,6 +27,12 @@ def converted_path() -> Path:
     return models_dir() / "proteinbert_pytorch.pt"
 
 
+def default_pickle() -> Path:
+    """The published pickle or, failing that, the one that `setup.sh --weights` was given."""
+    supplied = models_dir() / "supplied.pkl"
+    return first_installed(pickle_path(), *[supplied] * supplied.exists())
+
+
 def first_installed(*candidates: Path) -> Path:
     for path in candidates:
         if path.exists():

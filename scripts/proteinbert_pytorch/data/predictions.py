@@ -1,0 +1,44 @@
+"""A model's predictions as the rows of a table."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..tasks import THRESHOLD, Task
+from .records import Records
+
+
+def prediction_header(task: Task) -> list[str]:
+    place = ["position", "residue"] if task.per_residue else []
+    probabilities = [f"probability_{name}" for name in task.classes]
+    return ["id", *place, "prediction", *probabilities, "seq_len"]
+
+
+def prediction_rows(
+    task: Task, records: Records, seq_lens: Iterable[int], outputs: Iterable[NDArray[Any]]
+) -> Iterator[list[object]]:
+    for name, seq_len, output in zip(records.ids, seq_lens, outputs, strict=True):
+        yield [name, *_cells(task, output), seq_len]
+
+
+def residue_rows(
+    task: Task, records: Records, seq_lens: Iterable[int], outputs: Iterable[NDArray[Any]]
+) -> Iterator[list[object]]:
+    for name, seq, seq_len, output in zip(
+        records.ids, records.sequences(), seq_lens, outputs, strict=True
+    ):
+        for position, (residue, values) in enumerate(zip(seq, output, strict=True), start=1):
+            yield [name, position, residue, *_cells(task, values), seq_len]
+
+
+def _cells(task: Task, output: NDArray[Any]) -> list[object]:
+    if task.kind == "numeric":
+        return [output[0]]
+    if task.kind == "binary":
+        return [task.classes[int(output[0] >= THRESHOLD)], np.float32(1) - output[0], output[0]]
+    if task.kind == "multilabel":
+        chosen = (task.classes[index] for index in np.flatnonzero(output >= THRESHOLD))
+        return [task.separator.join(chosen), *output]
+    return [task.classes[output.argmax()], *output]

@@ -1,0 +1,77 @@
+"""Files of named arrays: npz with NumPy alone, HDF5 with h5py."""
+
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..data.files import atomic_output
+from ..data.formats import EMBEDDINGS, VERSIONS
+from ..data.sniff import ZIP_MAGIC, read_head
+from ..errors import ProteinBertError
+
+Arrays = dict[str, NDArray[Any]]
+
+_HDF5_MAGIC = b"\x89HDF"
+
+
+def holds_arrays(path: Path) -> bool:
+    return read_head(path).startswith((ZIP_MAGIC, b"PK\x05\x06", _HDF5_MAGIC))
+
+
+def write_arrays(arrays: Mapping[str, Any], target: Path) -> None:
+    with atomic_output(target) as partial, partial.open("wb") as file:
+        np.savez(file, **arrays)
+
+
+def read_arrays(path: Path) -> Arrays:
+    read = _read_hdf5 if read_head(path).startswith(_HDF5_MAGIC) else _read_npz
+    try:
+        arrays = read(path)
+    except (ValueError, KeyError, EOFError, OSError, zipfile.BadZipFile, MemoryError) as error:
+        raise ProteinBertError(
+            f"cannot read {path}: it is cut off, damaged, or not of plain arrays ({error})"
+        ) from error
+    kind, version = str(arrays.get("format")), str(arrays.get("format_version"))
+    if kind in VERSIONS and version != str(VERSIONS[kind]):
+        raise ProteinBertError(f"{path} has format version {version}: update the bundle")
+    return arrays
+
+
+def _read_npz(path: Path) -> Arrays:
+    with np.load(path, allow_pickle=False) as file:
+        arrays = dict(file)
+    if strays := [name for name, value in arrays.items() if not isinstance(value, np.ndarray)]:
+        raise ValueError(f"{strays[0]} is no array")
+    return arrays
+
+
+def _read_hdf5(path: Path) -> Arrays:
+    import h5py
+
+    with h5py.File(path) as file:
+        if file.attrs.get("format") == EMBEDDINGS:
+            return _as_in_npz(file)
+        arrays = {}
+
+        def visit(name: str, item: Any) -> None:
+            if isinstance(item, h5py.Dataset):
+                is_text = h5py.check_string_dtype(item.dtype)
+                arrays[name] = np.array(item.asstr()[()], str) if is_text else np.array(item[()])
+
+        file.visititems(visit)
+        return arrays
+
+
+def _as_in_npz(file: Any) -> Arrays:
+    """So that embeddings compare alike in either container."""
+    datasets = list(file.values())
+    arrays = {name: np.asarray(value) for name, value in file.attrs.items()}
+    arrays["ids"] = np.array([dataset.attrs["original_id"] for dataset in datasets])
+    arrays["seq_len"] = np.array([dataset.attrs["seq_len"] for dataset in datasets])
+    if arrays["per_residue"]:
+        arrays["offsets"] = np.cumsum([0, *map(len, datasets)])
+    return arrays | {"embeddings": np.vstack([dataset[()] for dataset in datasets])}

@@ -1,0 +1,135 @@
+"""Compares two files of named arrays: inputs, then weights, then layers, then outputs."""
+
+import fnmatch
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..data.formats import TRACE, VERSIONS
+from ..errors import ProteinBertError
+from .array_files import Arrays
+from .gate import TOLERANCES, Tolerance, difference
+from .verdict import Row, Verdict
+
+_INPUTS = ("seq_len", "tokens", "ids", "sequences", "sequences_sha256", "offsets", "config")
+_CHOICES = ("format", "layer", "pooling", "per_residue")
+_WEIGHTS = ("weights_sha256", "baseline_sha256")
+_BY_WEIGHT = ("weight_names", "weight_digests", "weight_checksums")
+# These describe a file of ours, and may differ between equal results.
+_DESCRIPTIONS = (
+    *("format_version", "framework", "precision", "seq_len_rule", "skipped"),
+    *("weights_origin", "baseline_origin"),
+)
+
+
+def is_trace(arrays: Arrays) -> bool:
+    return str(arrays.get("format")) == TRACE
+
+
+def recorded_precision(*files: Arrays) -> str:
+    """The coarsest that either file says it was made in."""
+    named = {str(arrays.get("precision")) for arrays in files}
+    return next((name for name in ("bf16", "fp16") if name in named), "fp32")
+
+
+def compare_arrays(
+    reference: Arrays,
+    candidate: Arrays,
+    precision: str = "fp32",
+    tolerance: Tolerance | None = None,
+    only: Sequence[str] = (),
+) -> Verdict:
+    """`only` narrows the layers and outputs to names that match one of its patterns."""
+    verdict = Verdict(precision, tolerance or TOLERANCES[precision], [])
+    ours = [str(arrays.get("format")) in VERSIONS for arrays in (reference, candidate)]
+    set_aside = {*_INPUTS, *((*_CHOICES, *_WEIGHTS, *_BY_WEIGHT, *_DESCRIPTIONS) * any(ours))}
+
+    def check(stage: str, names: Sequence[str], required: bool) -> None:
+        for name in names:
+            present = (name in reference) + (name in candidate)
+            if present == 2 or (present and required):
+                pair = reference.get(name), candidate.get(name)
+                verdict.rows.append(_row(stage, name, *pair, verdict.tolerance))
+
+    # Another program's file need not say what it is of, but what it does say must agree.
+    check("inputs", [*_INPUTS, *_CHOICES * any(ours)], required=ours[0] == ours[1] and not only)
+    if is_trace(reference) and is_trace(candidate):
+        verdict.rows += _weight_rows(reference, candidate)
+    check("weights", _WEIGHTS * any(ours), required=all(ours))
+    if ours[0] != ours[1]:
+        verdict.notes.append("one file is another program's, so only what both hold was checked")
+
+    names = [name for name in {**reference, **candidate} if name not in set_aside]
+    for pattern in only:
+        if not fnmatch.filter(names, pattern):
+            raise ProteinBertError(f"--only {pattern!r} matches no array in either file")
+    names = [n for n in names if not only or any(fnmatch.fnmatchcase(n, p) for p in only)]
+    if all(ours) and "baseline" in reference and "change" in names:
+        names.remove("change")  # the difference of two arrays that are checked, and may be zero
+    layers = [n for n in names if is_trace(reference) and not n.startswith("output-")]
+    check("layers", layers, required=True)
+    check("outputs", [name for name in names if name not in layers], required=True)
+    in_common = [name for name in names if name in reference and name in candidate]
+    if not any(reference[name].size and _is_number(reference[name]) for name in in_common):
+        verdict.rows.insert(0, Row("inputs", "files", "they have no array of numbers in common"))
+    return verdict
+
+
+def digests(trace: Arrays, field: str = "weight_digests") -> dict[str, str]:
+    try:
+        return dict(zip(trace["weight_names"].tolist(), trace[field].tolist(), strict=True))
+    except (KeyError, ValueError) as error:
+        raise ProteinBertError(f"a trace has lost its weights' digests ({error})") from error
+
+
+def _weight_rows(reference: Arrays, candidate: Arrays) -> Iterator[Row]:
+    expected, found = digests(reference), digests(candidate)
+    for name in {**expected, **found}:
+        if name not in expected or name not in found:
+            yield Row("weights", name, _missing(name in expected))
+        else:
+            yield Row("weights", name, None if expected[name] == found[name] else "values differ")
+
+
+def _row(
+    stage: str,
+    name: str,
+    expected: NDArray[Any] | None,
+    found: NDArray[Any] | None,
+    tolerance: Tolerance,
+) -> Row:
+    if expected is None or found is None:
+        return Row(stage, name, _missing(expected is not None))
+    if expected.shape != found.shape:
+        return Row(stage, name, f"shapes differ: {expected.shape} and {found.shape}")
+    if not expected.size:
+        return Row(stage, name)
+    measurable = _is_number(expected) and _is_number(found) and stage in ("layers", "outputs")
+    if not measurable:
+        return Row(stage, name, _first_mismatch(expected, found))
+    gap = difference(expected, found, tolerance)
+    for side, array in (("reference", expected), ("candidate", found)):
+        if not np.isfinite(array).all():
+            return Row(stage, name, f"the {side} holds NaN or infinity", gap)
+    if "f" not in (expected.dtype.kind, found.dtype.kind):
+        return Row(stage, name, _first_mismatch(expected, found), gap)
+    return Row(stage, name, None if gap.within(tolerance) else "outside the tolerance", gap)
+
+
+def _first_mismatch(expected: NDArray[Any], found: NDArray[Any]) -> str | None:
+    unequal = np.asarray(expected.astype(object) != found.astype(object))
+    if not unequal.any():
+        return None
+    where = tuple(map(int, np.unravel_index(unequal.argmax(), unequal.shape)))
+    shown = " and ".join(str(array[where])[:40] for array in (expected, found))
+    return f"values differ{f' at {list(where)}' if where else ''}: {shown}"
+
+
+def _is_number(array: NDArray[Any]) -> bool:
+    return array.dtype.kind in "biuf"
+
+
+def _missing(in_reference: bool) -> str:
+    return f"missing from the {'candidate' if in_reference else 'reference'}"

@@ -1,0 +1,132 @@
+"""Tells a layer's own error from what it inherits, and names the fault that explains it."""
+
+import json
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+
+from ..architecture import Layer, ModelConfig, weighted_layers
+from ..errors import ProteinBertError
+from ..weights.arrays import Weights, array_digest
+from . import faults
+from .array_files import Arrays
+from .compare import digests
+from .gate import difference
+from .replay import Values, Variant, replay
+from .verdict import Finding, Verdict
+
+_OWN_ERROR_SHARE = 0.2  # of the tolerance; a layer's rounding alone stays far below it
+_MOST_EXPLAINED = 6
+
+
+def diagnose(
+    verdict: Verdict, reference: Arrays, candidate: Arrays, find_weights: Callable[[], Weights]
+) -> None:
+    """Add findings to the verdict on two traces, or a note on why there can be none."""
+    failure = verdict.first_failure
+    if failure is None or failure.stage == "inputs":
+        return
+    verdict.findings += _misplaced_weights(reference, candidate)
+    if digests(reference) != digests(candidate):
+        if not verdict.findings:
+            origins = " and ".join(str(t.get("weights_origin")) for t in (reference, candidate))
+            verdict.notes.append(f"no known fault fits: these are different weights ({origins})")
+        return
+    if any(row.problem and not row.difference for row in verdict.rows):
+        verdict.notes.append("no diagnosis: the traces do not hold the same arrays")
+        return
+    try:
+        weights = find_weights().named()
+        for name, digest in digests(reference).items():
+            if name not in weights or array_digest(weights[name]) != digest:
+                raise ProteinBertError(f"{name} is not the one in the traces")
+    except ProteinBertError as error:
+        verdict.notes.append(f"no diagnosis: pass the traces' weights as --weights ({error})")
+        return
+    with np.errstate(all="ignore"):
+        _replay_layers(verdict, {"reference": reference, "candidate": candidate}, weights)
+
+
+def _misplaced_weights(reference: Arrays, candidate: Arrays) -> Iterator[Finding]:
+    expected, found = digests(reference), digests(candidate)
+    owners = {digest: name for name, digest in expected.items()}
+    checksums = [digests(trace, "weight_checksums") for trace in (reference, candidate)]
+    for name in expected:
+        layer, _, variable = name.partition("/")
+        if found.get(name) in (None, expected[name]):
+            continue
+        if found[name] in owners:
+            detail = f"its {variable} is the reference's {owners[found[name]]}"
+            yield Finding(layer, "candidate", faults.OUT_OF_ORDER, detail)
+        elif checksums[0][name] == checksums[1][name]:
+            fault = faults.SWAPPED_AXES if variable.startswith("W") else faults.TRANSPOSED
+            detail = f"its {variable} has the reference's values in another layout"
+            yield Finding(layer, "candidate", fault, detail)
+
+
+def _replay_layers(verdict: Verdict, traces: dict[str, Arrays], weights: dict[str, Values]) -> None:
+    config = ModelConfig(**json.loads(str(traces["reference"]["config"])))
+    layers = [layer for layer in weighted_layers(config) if layer.name in traces["reference"]]
+    if len(layers) < len(weighted_layers(config)):
+        verdict.notes.append("no diagnosis: the traces lack some layers")
+        return
+    # The protein on which the first divergence is worst shows the fault best.
+    name = str(verdict.first_divergence)
+    pairs = zip(*(trace[name] for trace in traces.values()), strict=True)
+    index = int(np.argmax([_error(*pair) for pair in pairs]))
+    verdict.notes.append(f"layers were replayed on {traces['reference']['ids'][index]}")
+    records = {side: _one_record(trace, index, layers) for side, trace in traces.items()}
+    limit = _OWN_ERROR_SHARE * verdict.tolerance.relative_l2
+    for layer in layers:
+        own = faults.arrays_of(layer.name, weights)
+        for side, record in records.items():
+            again = partial(replay, layer, record, own, config.dilation)
+            right = again(Variant())
+            if not np.isfinite(right).all():
+                continue  # it was given NaN
+            error = _error(right, record[layer.name])
+            verdict.new_errors.setdefault(side, {})[layer.name] = error
+            has_room = len(verdict.findings) < _MOST_EXPLAINED or layer.name == name
+            if not error <= limit and has_room:
+                explanation = _explain(layer, again, right, record[layer.name], weights)
+                verdict.findings.append(Finding(layer.name, side, *explanation))
+    if not verdict.findings:
+        verdict.notes.append(
+            "no known fault fits: no layer is wrong by itself, so rounding adds up"
+        )
+
+
+def _explain(
+    layer: Layer,
+    again: Callable[[Variant], Values],
+    right: Values,
+    found: Values,
+    weights: dict[str, Values],
+) -> tuple[str | None, str]:
+    if not np.isfinite(found).all():
+        return None, "it makes NaN or infinity from a finite input"
+    error = np.linalg.norm(found - right)
+    best, least_left = None, 1.0
+    for fault in faults.known_faults(layer, weights):
+        if best and fault.name != best.name:
+            break  # only variants of the same fault can still do better
+        left = float(np.linalg.norm(found - again(fault.variant)) / error)
+        if left <= min(fault.most_left, least_left):
+            best, least_left = fault, left
+    if best is None:
+        return None, f"its own relative error is {_error(right, found):.1e}"
+    return best.name, f"{best.detail}; that explains {1 - least_left**2:.1%} of its squared error"
+
+
+def _one_record(trace: Arrays, index: int, layers: list[Layer]) -> dict[str, Values]:
+    seq_len = int(trace["seq_len"][index])
+    record = {"tokens": trace["tokens"][index, :seq_len]}
+    for layer in layers:
+        output = trace[layer.name][index].astype(np.float64)
+        record[layer.name] = output[:seq_len] if layer.per_residue else output
+    return record
+
+
+def _error(expected: Values, found: Values) -> float:
+    return difference(expected, found).relative_l2
