@@ -23,6 +23,7 @@ from .predictor import Predictor
 from .training.loop import Trainer
 from .training.recipe import Inputs, Recipe, Stage
 from .training.run_folder import RunFolder
+from .training.schedule import Epoch
 from .training.settings import as_mapping, resolve
 from .training.supervised import Supervised, that_fit
 from .tuned import TunedProteinBERT

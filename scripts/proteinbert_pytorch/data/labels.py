@@ -203,7 +203,7 @@ def _number_reader(examples: Examples, task: Task) -> Callable[[str], float]:
             value = math.nan if "_" in text else float(text)
         except ValueError:
             value = math.nan
-        if not abs(value) <= np.finfo(np.float32).max:
+        if not abs(value) <= float(np.finfo(np.float32).max):
             hint = " (its comma could mark decimals or thousands)" if "," in text else ""
             raise ProteinBertError(f"{label[:40]!r} is not a plain finite number{hint}")
         return value

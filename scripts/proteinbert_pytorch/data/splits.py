@@ -39,7 +39,7 @@ class Splits:
     def sha256(self, with_test: bool = False) -> str:
         """Of all that training sees."""
         digest = hashlib.sha256(repr(self.task).encode())
-        for data in filter(None, (self.train, self.valid, with_test and self.test)):
+        for data in filter(None, (self.train, self.valid, self.test if with_test else None)):
             digest.update(" ".join(data.seqs).encode())
             for target in data.targets:
                 digest.update(target.tobytes())

@@ -69,6 +69,7 @@ def train_and_score(
             batch_size=recipe.batch_size,
             max_epochs_per_stage=recipe.max_epochs,
             lr=recipe.lr,
+            begin_with_frozen_pretrained_layers=recipe.head_stage,
             lr_with_frozen_pretrained_layers=recipe.head_lr,
             n_final_epochs=recipe.final_epochs,
             final_seq_len=2 * recipe.seq_len,
@@ -117,7 +118,7 @@ class _Generator(FinetuningModelGenerator):
 
     def create_model(self, seq_len: int, freeze_pretrained_layers: bool = False) -> Any:
         model = super().create_model(seq_len, freeze_pretrained_layers)
-        if self.lockstep_head and freeze_pretrained_layers:
+        if self.lockstep_head and self.model_weights is None:
             model.layers[-1].set_weights([self.lockstep_head.kernel, self.lockstep_head.bias])
         model.fit = functools.partial(model.fit, shuffle=not self.lockstep_head, verbose=0)
         return model

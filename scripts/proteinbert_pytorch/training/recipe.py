@@ -60,6 +60,7 @@ class Recipe:
     final_epochs: int = setting(1, "epochs in stage 3, at twice seq_len and half the batch size")
     seq_len: int = setting(512, "padded length; longer records are left out, and counted")
     batch_size: int = setting(32, "records a step")
+    head_stage: bool = setting(True, "begin with stage 1; untrained weights do better without")
     head_lr: float = setting(1e-2, "learning rate of stage 1, which trains the head alone")
     lr: float = setting(1e-4, "learning rate of stage 2, which trains everything")
     final_lr: float = setting(1e-5, "learning rate of stage 3")
@@ -94,4 +95,4 @@ class Recipe:
             Stage("all", False, self.lr, self.seq_len, self.batch_size, self.max_epochs),
             Stage("long", False, self.final_lr, 2 * self.seq_len, half_batch, self.final_epochs),
         ]
-        return [stage for stage in stages if stage.max_epochs]
+        return [stage for stage in stages[not self.head_stage :] if stage.max_epochs]
