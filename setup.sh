@@ -7,14 +7,22 @@ usage() {
 usage: bash setup.sh [options]
 
 Makes .venv and env.sh, downloads and converts the weights, runs the parity self-check, and embeds
-examples/proteins.fasta into outputs/example.h5. It is safe to run again.
+examples/proteins.fasta into outputs/example.h5. If it finds CANN, it installs the torch_npu that
+matches, and checks the NPU. It needs no root, and is safe to run again.
 
+  --dry-run          print what would be installed, and change nothing
   --weights FILE     convert this pickle and make it the default, instead of downloading
   --weights seeded   leave the default weights alone, and embed the example on untrained ones
   --no-download      fetch no weights (packages still come from pip's index)
   --mirror URL       download the weights from here alone
   --require-weights  fail if there are no weights, rather than finish on the seeded ones
   --python PROGRAM   make the environment with this Python (3.10 or later)
+  --conda            install into the active conda environment, instead of .venv
+  --index-url URL    a mirror of PyPI
+  --device DEVICE    auto (the default), npu, cuda or cpu[:N]; cuda and cpu pass over CANN
+  --cann PATH        CANN's folder or set_env.sh, if it is not in a usual place
+  --torch-npu V      this torch_npu and its torch; known-good is 2.5.1, as used with CANN 8.3.RC1
+  --torch-index URL  a mirror of PyTorch's CPU builds, which torch_npu needs on x86_64
   --reference        make only .venv-tf, for the official TensorFlow package (Python 3.10 or 3.11)
 
 Weights are kept in ~/proteinbert_models, or in $PROTEINBERT_MODELS_DIR.
@@ -30,16 +38,24 @@ models_dir=${PROTEINBERT_MODELS_DIR:-$HOME/proteinbert_models}
 models_dir=${models_dir/#\~/$HOME}
 published_pickle=$models_dir/epoch_92400_sample_23500000.pkl
 converted=$models_dir/proteinbert_pytorch.pt
-weights='' mirror='' python='' download=true require_weights=false reference=false
+weights='' mirror='' python='' index_url='' device=auto cann='' torch_npu='' torch_index=''
+download=true require_weights=false reference=false conda=false dry_run=false
+pip_options=()
+# The plan sets these.
+stack='' set_env='' packages=() oldest_python=10 newest_python=11
 
 parse_options() {
+  local name
   while (($#)); do
     case $1 in
-      --weights=* | --mirror=* | --python=*) set -- "${1%%=*}" "${1#*=}" "${@:2}"; continue ;;
-      --weights | --mirror | --python)
+      --*=*) set -- "${1%%=*}" "${1#*=}" "${@:2}"; continue ;;
+      --weights | --mirror | --python | --index-url | --device | --cann | --torch-npu | --torch-index)
         [[ -n ${2:-} ]] || fail "$1 needs a value"
-        printf -v "${1#--}" %s "$2"
+        name=${1#--}
+        printf -v "${name//-/_}" %s "$2"
         shift ;;
+      --conda) conda=true ;;
+      --dry-run) dry_run=true ;;
       --no-download) download=false ;;
       --require-weights) require_weights=true ;;
       --reference) reference=true ;;
@@ -48,6 +64,12 @@ parse_options() {
     esac
     shift
   done
+  [[ $device =~ ^(auto|npu|cuda|cpu)(:[0-9]+)?$ ]] || fail "--device must be auto, npu, cuda or cpu[:N]"
+  [[ -z $index_url ]] || pip_options+=(--index-url "$index_url")
+  if $conda; then
+    [[ -n ${CONDA_PREFIX:-} ]] || fail "--conda needs an active conda environment"
+    if [[ -n $python ]] || $reference; then fail "--conda rules out --python and --reference"; fi
+  fi
   weights=${weights/#\~/$HOME}
   if [[ $weights == seeded ]]; then
     ! $require_weights || fail "--require-weights rules out --weights seeded"
@@ -56,54 +78,117 @@ parse_options() {
   fi
 }
 
-# first_python NEWEST_MINOR PROGRAM...: prints the interpreter behind the first one that fits.
+# first_python PROGRAM...: prints the interpreter behind the first one that the plan allows.
 first_python() {
   local candidate
-  for candidate in "${@:2}"; do
+  for candidate in "$@"; do
     "$candidate" -c "import os, sys
-assert (3, 10) <= sys.version_info[:2] <= (3, $1)
+assert (3, $oldest_python) <= sys.version_info[:2] <= (3, $newest_python)
 print(os.path.realpath(sys._base_executable))" 2>/dev/null && return
   done
+  return 1
 }
 
-# make_environment FOLDER NEWEST_MINOR REQUIREMENTS
-make_environment() {
-  local folder=$1 newest=$2 requirements=$3 found existing
-  local candidates=(python3 python3.11 python3.12 python3.13 python3.10)
+find_python() {
+  local candidates=(python3 python3.11 python3.12 python3.13 python3.10 python3.14)
   [[ -z $python ]] || candidates=("$python")
-  found=$(first_python "$newest" "${candidates[@]}") || true
-  if [[ -L $folder/bin/python || -e $folder/bin/python ]]; then
-    existing=$(first_python "$newest" "$folder/bin/python") ||
-      fail "the Python of $folder is gone or unsuitable: remove that folder and run this again"
-    [[ -z $python || $found == "$existing" ]] ||
-      fail "$folder was made with $existing, not $python: remove that folder, or drop --python"
-    found=$existing
+  if $conda; then candidates=("$CONDA_PREFIX/bin/python"); fi
+  first_python "${candidates[@]}" ||
+    fail "this needs Python 3.$oldest_python to 3.$newest_python, and found none among:" \
+      "${candidates[*]}. Name one with --python PROGRAM, or activate a conda environment and pass --conda"
+}
+
+# python_for FOLDER: prints the Python that the environment there has, or will be made with.
+python_for() {
+  local existing
+  if [[ ! -L $1/bin/python && ! -e $1/bin/python ]] || $conda; then
+    find_python
+    return
   fi
-  [[ -n $found ]] || fail "this needs Python 3.10 to 3.$newest: name one with --python PROGRAM"
+  existing=$(first_python "$1/bin/python") ||
+    fail "the Python of $1 is gone or unsuitable: remove that folder and run this again"
+  [[ -z $python || $(find_python) == "$existing" ]] ||
+    fail "$1 was made with $existing, not $python: remove that folder, or drop --python"
+  echo "$existing"
+}
+
+# make_environment FOLDER PYTHON PIP_ARGUMENT...
+make_environment() {
+  local folder=$1
   # Running venv again keeps the packages, and mends a half-made or moved environment.
-  if [[ ! -x $folder/bin/pip ]] || ! grep -qsF "$folder" "$folder/bin/activate"; then
+  if ! $conda && { [[ ! -x $folder/bin/pip ]] || ! grep -qsF "$folder" "$folder/bin/activate"; }; then
     mkdir -p "$folder"
-    "$found" -m venv "$(cd "$folder" && pwd -P)" ||
-      fail "$found cannot make a virtual environment (on Debian, install python3-venv)"
+    "$2" -m venv "$(cd "$folder" && pwd -P)" ||
+      fail "$2 cannot make a virtual environment (on Debian, install python3-venv)"
   fi
-  pip_install "$folder" --requirement "$requirements"
+  pip_install "$folder" "${@:3}"
   pip_install "$folder" --no-deps --editable "$root"
 }
 
 pip_install() {
-  "$1/bin/python" -m pip install --quiet --disable-pip-version-check "${@:2}" >&2 ||
-    fail "pip could not install ${*:2}; its reason is above. PIP_INDEX_URL names another index"
+  # CANN's entries in PYTHONPATH would pass for installed packages.
+  PYTHONPATH='' "$1/bin/python" -m pip install --quiet --disable-pip-version-check \
+    ${pip_options[@]+"${pip_options[@]}"} "${@:2}" >&2 ||
+    fail "pip could not install ${*:2}; its reason is above. --index-url names another index"
 }
 
-proteinbert() { "$root/.venv/bin/python" -m proteinbert_pytorch "$@"; }
+# Sets the variables that say what to install.
+make_plan() {
+  local planner plan pack=''
+  [[ ! -f $root/pack.json ]] || pack=$root/pack.json
+  newest_python=99
+  planner=$(first_python "$environment/bin/python" || find_python)
+  plan=$(PYTHONPATH=$root/scripts "$planner" -B -m proteinbert_pytorch.ascend.plan \
+    --cann="$cann" --torch-npu="$torch_npu" --device="$device" --pack="$pack")
+  eval "$plan"
+  if [[ -n $set_env && $device == auto ]]; then device=npu; fi
+  if [[ -n $pack ]]; then
+    use_pack
+  elif [[ -n $torch_index || ${packages[0]} == *+cpu ]]; then
+    packages+=(--extra-index-url "${torch_index:-https://download.pytorch.org/whl/cpu}")
+  fi
+}
+
+use_pack() {
+  (cd "$root" && grep -E '  (wheels/|weights/|pack.json)' SHA256SUMS | sha256sum --check --quiet) >&2 ||
+    fail "the pack is damaged: copy it again"
+  export PIP_CONFIG_FILE=/dev/null PIP_FIND_LINKS='' PIP_CONSTRAINT=''
+  pip_options=(--no-index --find-links "$root/wheels") download=false
+  [[ -n $weights || ! -f $root/weights/weights.pkl ]] || weights=$root/weights/weights.pkl
+}
+
+write_env_script() {
+  echo '# Written by setup.sh. Use: source env.sh'
+  if [[ -n $set_env ]]; then
+    # shellcheck disable=SC2016 # expanded when env.sh is sourced
+    printf '%s\n' "# CANN's script reads unset variables, and may end on a failing test." \
+      'proteinbert_shell_flags=$-' 'set +eu' "source $(printf %q "$set_env")" \
+      'case $proteinbert_shell_flags in *e*) set -e ;; esac' \
+      'case $proteinbert_shell_flags in *u*) set -u ;; esac' 'unset proteinbert_shell_flags'
+  fi
+  if $conda; then
+    printf 'export PATH=%q:"%s"\n' "$environment/bin" "\$PATH"
+  else
+    printf 'source %q\n' "$environment/bin/activate"
+  fi
+}
+
+proteinbert() {
+  # shellcheck source=/dev/null
+  (source "$root/env.sh" >&2 && "$environment/bin/python" -m proteinbert_pytorch "$@")
+}
 
 set_up_reference() {
-  step "Installing the official TensorFlow package into .venv-tf"
-  make_environment "$root/.venv-tf" 11 "$root/scripts/proteinbert_pytorch/tf_reference/requirements.txt"
-  pip_install "$root/.venv-tf" --no-deps protein-bert==1.0.1
-  "$root/.venv-tf/bin/python" -c 'import proteinbert_pytorch.tf_reference.official' ||
+  local folder=$root/.venv-tf base
+  base=$(python_for "$folder")
+  echo "Environment: $folder, from $base"
+  if $dry_run; then return; fi
+  step "Installing the official TensorFlow package"
+  make_environment "$folder" "$base" -r "$root/scripts/proteinbert_pytorch/tf_reference/requirements.txt"
+  pip_install "$folder" --no-deps protein-bert==1.0.1
+  "$folder/bin/python" -c 'import proteinbert_pytorch.tf_reference.official' ||
     fail "the official package does not load; its reason is above"
-  printf '\nReady. Run TensorFlow scripts with %q\n' "$root/.venv-tf/bin/python"
+  printf '\nReady. Run TensorFlow scripts with %q\n' "$folder/bin/python"
 }
 
 # Leaves the default weights at $converted, if they can be had.
@@ -138,10 +223,21 @@ EOF
 }
 
 set_up() {
-  local chosen=seeded report origin
-  step "Installing into .venv (PyTorch can take some minutes)"
-  make_environment "$root/.venv" 14 "$root/requirements.txt"
-  printf '# Written by setup.sh. Use: source env.sh\nsource %q\n' "$root/.venv/bin/activate" >"$root/env.sh"
+  local chosen=seeded base report origin status=0
+  environment=$root/.venv
+  if $conda; then environment=$CONDA_PREFIX; fi
+  make_plan
+  base=$(python_for "$environment")
+  echo "Stack: $stack"
+  [[ -z $set_env ]] || echo "Sources: $set_env"
+  echo "Environment: $environment, from $base"
+  echo "Packages: ${pip_options[*]:+${pip_options[*]} }${packages[*]} -r requirements.txt"
+  echo "Self-check on: $device"
+  if $dry_run; then return; fi
+
+  step "Installing (PyTorch can take some minutes)"
+  make_environment "$environment" "$base" "${packages[@]}" -r "$root/requirements.txt"
+  write_env_script >"$root/env.sh"
 
   if [[ $weights != seeded ]]; then
     step "Getting and converting the weights"
@@ -156,12 +252,16 @@ set_up() {
   fi
 
   step "Parity self-check against the official package (this always uses the seeded weights)"
-  proteinbert selfcheck
+  proteinbert selfcheck --device "$device" || status=$?
+  if ((status)); then
+    printf 'To find the cause, run: source %q && proteinbert doctor\n' "$root/env.sh" >&2
+    exit "$status"
+  fi
 
   step "Embedding the example"
   mkdir -p "$root/outputs"
   report=$(proteinbert embed "$root/examples/proteins.fasta" --weights "$chosen" \
-    --output "$root/outputs/example.h5")
+    --device "$device" --output "$root/outputs/example.h5")
   echo "$report"
   origin=$(sed -n 's/^  "weights_origin": "\(.*\)",$/\1/p' <<<"$report")
 

@@ -6,4 +6,4 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 bash setup.sh --weights seeded --no-download
 bash setup.sh --reference
 .venv/bin/python -m pip install --quiet --requirement tests/requirements.txt
-.venv/bin/python -m pytest "$@"
+OMP_NUM_THREADS=1 .venv/bin/python -m pytest --numprocesses 2 --dist loadfile "$@"

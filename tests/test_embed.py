@@ -46,7 +46,7 @@ def test_each_record_gets_its_own_length_whatever_its_neighbours(embed, small_mo
 
 
 def test_order_holds_across_windows_batches_and_repeats(small_model, monkeypatch):
-    monkeypatch.setattr(embedder, "_WINDOW_BYTES", 700)
+    monkeypatch.setattr(embedder, "_WINDOW_BYTES", 600)
     seqs = [protein(3 + 11 * (i % 7), seed=i % 9) for i in range(30)] + ["MKV"] * 3
     found = proteinbert_pytorch.embed(small_model, seqs, batch_tokens=300)
     assert_equal_in_fp32(found, [plain(small_model, seq, 512, LAST_GLOBAL) for seq in seqs])
@@ -155,7 +155,8 @@ def test_a_full_disk_harms_no_earlier_file(small_pickle, tmp_path, name, room):
     ]
     options = ["--weights", small_pickle, "--per-residue", "--layer", "all"]
     run(*command, *options, cwd=tmp_path, preexec_fn=limit_file_size).refused("cannot write")
-    assert [(p.name, p.read_text()) for p in tmp_path.iterdir()] == [(name, "earlier")]
+    assert (tmp_path / name).read_text() == "earlier"
+    assert {path.name for path in tmp_path.iterdir()} <= {name, "out.h5.unfinished"}
 
 
 def test_ctrl_c_leaves_no_file(embed, tmp_path, monkeypatch):

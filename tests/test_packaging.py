@@ -1,12 +1,19 @@
 import re
 import sys
 from importlib.metadata import requires
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from helpers import EXAMPLE, ROOT, copy_bundle, environment_with_requirements, run
+from proteinbert_pytorch.ascend.stacks import TABLE
 from proteinbert_pytorch.cli.main import COMMANDS
+from proteinbert_pytorch.doctor.packages import REQUIRED
+
+
+def listed_in(name):
+    return [line for line in (ROOT / name).read_text().splitlines() if not line.startswith("#")]
 
 
 def built_wheel(source):
@@ -37,8 +44,12 @@ def test_installed_outside_the_checkout(package, tmp_path):
 
 
 def test_requirements_and_pyproject_name_the_same_packages():
-    pinned = (ROOT / "requirements.txt").read_text().split()
-    assert "torch==2.13.0" in pinned
+    pinned = listed_in("requirements.txt")
+    assert {re.split("[<>=]", line)[0] for line in pinned} == set(REQUIRED)
+    assert listed_in("deploy_toolkit/requirements.txt") == [
+        "-r ../requirements.txt",
+        *TABLE["undeclared"],
+    ]
     assert {re.sub("^torch.*", "torch", line) for line in pinned} == {
         re.sub("^torch.*", "torch", line) for line in requires("proteinbert-pytorch")
     }
@@ -54,4 +65,4 @@ def test_help_needs_no_framework(command):
 @pytest.mark.skipif(sys.version_info < (3, 11), reason="the validator needs Python 3.11")
 def test_the_folder_is_a_valid_skill(tmp_path):
     skill = copy_bundle(tmp_path / "ai-for-science-proteinbert")
-    run(ROOT / ".venv" / "bin" / "agentskills", "validate", skill).ok()
+    run(Path(sys.executable).with_name("agentskills"), "validate", skill).ok()

@@ -1,24 +1,28 @@
 """All that differs between an Ascend NPU, a CUDA GPU and a CPU."""
 
 import contextlib
+import functools
 import importlib
 import importlib.util
 import logging
 import math
 import re
-from pathlib import Path
+import sys
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from .ascend.machine import has_cards
 from .errors import ProteinBertError
+from .launch import local_rank
 
 log = logging.getLogger(__name__)
 
 _REDUCED_DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
-_ASCEND_DRIVER_NODE = Path("/dev/davinci_manager")
+_BACKENDS = {"npu": "hccl", "cuda": "nccl", "cpu": "gloo"}
+_FIRST_GENERATION = re.compile(r"Ascend(910(A|B|Pro[AB]|PremiumA)|310P.*)")
 
 
 def exact_gelu(x: Tensor) -> Tensor:
@@ -32,53 +36,47 @@ def erf_gelu(x: Tensor) -> Tensor:
 
 
 def select_device(choice: str = "auto", *, announce: bool = False) -> torch.device:
-    """The device for auto, npu, cuda or cpu[:N], set so that fp32 means fp32."""
-    device = _prepare(choice)
+    """The device for auto, npu, cuda or cpu[:N]. Under torchrun, N defaults to the local rank."""
+    match = re.fullmatch(r"(auto|npu|cuda|cpu)(?::(\d+))?", choice)
+    if not match:
+        raise ProteinBertError(f"device must be auto, npu, cuda or cpu[:N], not {choice!r}")
+    kind = _best_device_type() if match[1] == "auto" else match[1]
+    device = torch.device("cpu") if kind == "cpu" else _open(kind, match[2])
     if announce:
         log.info("device: %s", device)
     return device
 
 
-def _prepare(choice: str) -> torch.device:
-    if choice == "auto":
-        choice = _best_device_type()
-    match = re.fullmatch(r"(npu|cuda|cpu)(?::(\d+))?", choice)
-    if not match:
-        raise ProteinBertError(f"device must be auto, npu, cuda or cpu[:N], not {choice!r}")
-    kind, index = match[1], int(match[2] or 0)
-    if kind == "cpu":
-        return torch.device("cpu")
-
-    if kind == "npu":
-        _import_torch_npu()
-    backend = getattr(torch, kind)
-    if index >= backend.device_count():
-        raise ProteinBertError(
-            f"{kind}:{index} is not available: torch {torch.__version__} sees "
-            f"{backend.device_count()} {kind} devices. Check the driver, or use --device cpu"
-        )
-    if kind == "npu":
-        backend.set_device(index)
-        backend.conv.allow_hf32 = False
-        backend.matmul.allow_hf32 = False
+@functools.cache
+def make_fp32_exact(device_type: str) -> None:
+    """Once for the process. The model calls this, so that one moved with .to() is exact too."""
+    if device_type == "npu":
+        npu = _backend("npu")
+        npu.conv.allow_hf32 = False
+        npu.matmul.allow_hf32 = False
         # Either of these sends convolutions through a compiler, once for every shape.
-        backend.set_compile_mode(jit_compile=False)
-        backend.config.allow_internal_format = False
-    else:
+        npu.set_compile_mode(jit_compile=False)
+        npu.config.allow_internal_format = False
+        if _FIRST_GENERATION.fullmatch(name := npu.get_device_name()):
+            log.warning("%s may compute fp32 in fp16: see what `proteinbert selfcheck` says", name)
+    elif device_type == "cuda":
         torch.backends.cudnn.allow_tf32 = False
         torch.backends.cuda.matmul.allow_tf32 = False
-    return torch.device(kind, index)
+
+
+def check_precision(precision: str, device: torch.device) -> None:
+    if precision != "fp32" and precision not in _REDUCED_DTYPES:
+        raise ProteinBertError(f"precision must be fp32, bf16 or fp16, not {precision!r}")
+    if precision != "fp32" and not _has(precision, device):
+        if device.type != "cpu":
+            raise ProteinBertError(f"{device} has no {precision}: use fp32")
+        log.warning("this CPU only emulates %s, which is slower than fp32", precision)
 
 
 def computing_in(precision: str, device: torch.device) -> contextlib.AbstractContextManager[object]:
-    """The context in which a model on `device` computes in fp32, bf16 or fp16."""
+    """The context in which a model on `device` computes in a checked precision."""
     if precision == "fp32":
         return contextlib.nullcontext()
-    if precision not in _REDUCED_DTYPES:
-        raise ProteinBertError(f"precision must be fp32, bf16 or fp16, not {precision!r}")
-    needs_support = precision == "bf16" and device.type != "cpu"
-    if needs_support and not getattr(torch, device.type).is_bf16_supported():
-        raise ProteinBertError(f"{device} has no bf16: use fp32 or fp16")
     return torch.autocast(device.type, dtype=_REDUCED_DTYPES[precision])
 
 
@@ -87,17 +85,75 @@ def default_token_budget(device: torch.device) -> int:
     return 4096 if device.type == "cpu" else 65536
 
 
+def wants_few_shapes(device: torch.device) -> bool:
+    """An NPU prepares each operator anew for each shape."""
+    return device.type == "npu"
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """By its text, since torch_npu 2.5.1 raises a plain RuntimeError."""
+    return bool(re.search("out of memory|can't allocate memory", str(error)))
+
+
+def free_cached_memory(device: torch.device) -> None:
+    if device.type != "cpu":
+        _backend(device.type).empty_cache()
+
+
 def adam_options(device: torch.device) -> dict[str, Any]:
     """torch_npu 2.5.1 has no fused Adam, and first-generation chips have no foreach."""
     return {"fused": True} if device.type in ("cpu", "cuda") else {"foreach": False}
 
 
+def distributed_backend(device: torch.device) -> str:
+    return _BACKENDS[device.type]
+
+
+def device_name(device: torch.device) -> str:
+    return "CPU" if device.type == "cpu" else _backend(device.type).get_device_name(device.index)
+
+
+def _has(precision: str, device: torch.device) -> bool:
+    if device.type == "cpu":
+        return bool(getattr(torch.ops.mkldnn, f"_is_mkldnn_{precision}_supported")())
+    if precision == "fp16":
+        return True
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return bool(_backend(device.type).is_bf16_supported())
+
+
+def _backend(kind: str) -> Any:
+    return getattr(torch, kind)
+
+
 def _best_device_type() -> str:
-    if _ASCEND_DRIVER_NODE.exists():
+    if has_cards():
         return "npu"  # so that a broken Ascend stack is reported, not passed over
-    if importlib.util.find_spec("torch_npu"):
-        log.info("torch_npu is installed, but this machine has no Ascend driver")
+    if "torch_npu" in sys.modules or importlib.util.find_spec("torch_npu"):
+        try:
+            _import_torch_npu()
+            if _backend("npu").device_count():
+                return "npu"
+        except ProteinBertError:
+            log.warning("torch_npu does not load, and this machine shows no Ascend card")
     return "cuda" if torch.cuda.is_available() else "cpu"
+
+
+def _open(kind: str, number: str | None) -> torch.device:
+    if number is not None and local_rank() is not None:
+        raise ProteinBertError(f"under torchrun, pass --device {kind}: each process takes its own")
+    index = int(number or local_rank() or 0)
+    if kind == "npu":
+        _import_torch_npu()
+    if index >= (count := _backend(kind).device_count()):
+        raise ProteinBertError(
+            f"{kind}:{index} is not available: torch {torch.__version__} sees {count} {kind} "
+            "devices. Run `proteinbert doctor`, or use --device cpu"
+        )
+    _backend(kind).set_device(index)
+    make_fp32_exact(kind)
+    return torch.device(kind, index)
 
 
 def _import_torch_npu() -> None:
@@ -105,6 +161,6 @@ def _import_torch_npu() -> None:
         importlib.import_module("torch_npu")
     except Exception as error:  # an incomplete CANN raises the bare class
         raise ProteinBertError(
-            f"an NPU needs torch_npu, which does not load ({error}). Source CANN's set_env.sh and "
-            "install the torch_npu release that matches it, or use --device cpu"
+            f"an NPU needs torch_npu, which does not load ({error}). Source env.sh, or run "
+            "`proteinbert doctor`, or use --device cpu"
         ) from error

@@ -1,19 +1,32 @@
 """Runs clean sequences through a model, in bounded memory, and yields results in order."""
 
+import logging
 from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 import torch
 
 from .architecture import select_layers
-from .data.batching import Batch, batches, windows
+from .data.batching import Batch, Batcher, windows
 from .data.tokens import SeqLen, check_seq_len, padded_length, tokenize_seqs
 from .data.writers import Embedding
-from .device import computing_in, default_token_budget
+from .device import (
+    check_precision,
+    computing_in,
+    default_token_budget,
+    free_cached_memory,
+    is_out_of_memory,
+    wants_few_shapes,
+)
+from .distributed import ALONE, World
 from .errors import ProteinBertError
 from .model import ProteinBERT
 
-_WINDOW_BYTES = 32 << 20  # results held while a window's batches run out of input order
+log = logging.getLogger(__name__)
+
+# A window's batches run out of input order, so its results are held until it is done.
+_WINDOW_BYTES = 32 << 20
+_WINDOW_BATCHES = 48  # and an interruption loses no more than this
 
 
 class Embedder:
@@ -27,6 +40,7 @@ class Embedder:
         seq_len: SeqLen = "auto",
         precision: str = "fp32",
         batch_tokens: int | None = None,
+        world: World = ALONE,
     ) -> None:
         if per_residue and mean_pool:
             raise ProteinBertError("choose per_residue or mean_pool, not both")
@@ -35,24 +49,34 @@ class Embedder:
         layers = select_layers(model.config, layer, per_residue or mean_pool)
         self.layer_names = [layer.name for layer in layers]
         self.width = sum(layer.width for layer in layers)
-        self.seq_len = check_seq_len(seq_len)
-        self._model = model
-        self.per_residue, self._mean_pool, self._precision = per_residue, mean_pool, precision
-        self._device = next(model.parameters()).device
-        self._batch_tokens = batch_tokens or default_token_budget(self._device)
+        self.seq_len, self.per_residue = check_seq_len(seq_len), per_residue
+        self._model, self._mean_pool, self._precision = model, mean_pool, precision
+        self._world, self._device = world, next(model.parameters()).device
+        check_precision(precision, self._device)
+        self._batcher = Batcher(
+            batch_tokens or default_token_budget(self._device),
+            model.config.fold_positions,
+            few_shapes=wants_few_shapes(self._device),
+        )
+        self._most_positions = self._batcher.token_budget  # halved when memory runs out
 
     def stream(
         self, seqs: Iterable[str], on_progress: Callable[[int], object] = lambda n_done: None
     ) -> Iterator[Embedding]:
-        """For each sequence in turn, (width,), or per residue (residues, width)."""
-        fold_positions = self._model.config.fold_positions
-        for window in windows(seqs, self._bytes_held, _WINDOW_BYTES):
-            distinct = dict.fromkeys(window)
-            on_progress(len(window) - len(distinct))
+        """For each sequence in turn, (width,), or per residue (residues, width).
+
+        In a world of several, all must draw the whole stream.
+        """
+        for window in windows(seqs, self._share_of_window):
             results: dict[str, Embedding] = {}
-            for batch in batches(distinct, self.padded_length, self._batch_tokens, fold_positions):
-                results.update(zip(batch.seqs, self._run(batch), strict=True))
+            batches = list(self._batcher.by_shape(dict.fromkeys(window), self.padded_length))
+            for batch in self._world.share(batches):
+                results.update(zip(batch.seqs, self._run_in_memory(batch), strict=True))
                 on_progress(len(batch.seqs))
+            on_progress(len(window) - len(results))
+            results = {
+                seq: row for part in self._world.gather(results) for seq, row in part.items()
+            }
             yield from (results[seq] for seq in window)
 
     def padded_length(self, n_residues: int) -> int:
@@ -61,12 +85,36 @@ class Embedder:
     def _finish(self, features: torch.Tensor) -> torch.Tensor:
         return features
 
-    def _bytes_held(self, seq: str) -> int:
-        return len(seq) + 4 * self.width * (len(seq) if self.per_residue else 1)
+    def _share_of_window(self, seq: str) -> float:
+        n_bytes = 4 * self.width * (len(seq) if self.per_residue else 1)
+        n_batches = (len(seq) + self._batcher.fold_positions) / self._batcher.token_budget
+        return max(n_bytes / _WINDOW_BYTES, n_batches / _WINDOW_BATCHES) / self._world.size
+
+    def _run_in_memory(self, batch: Batch) -> list[Embedding]:
+        n_rows = len(batch.seqs)
+        positions = n_rows * self._batcher.row_positions(batch.n_tokens, batch.seq_len)
+        if positions <= self._most_positions or n_rows == 1:
+            try:
+                return self._run(batch)
+            except RuntimeError as error:
+                if not is_out_of_memory(error):
+                    raise
+                if n_rows == 1:
+                    raise ProteinBertError(
+                        f"{self._device} is out of memory for one protein of "
+                        f"{len(batch.seqs[0])} residues: free it, or use --device cpu"
+                    ) from error
+            # Out here, the traceback no longer holds the failed batch's tensors.
+            free_cached_memory(self._device)
+            self._most_positions = positions - 1
+            log.warning("out of memory at %d proteins a batch; going on with half", n_rows)
+        halves = batch.seqs[: n_rows // 2], batch.seqs[n_rows // 2 :]
+        return [row for half in halves for row in self._run_in_memory(batch._replace(seqs=half))]
 
     def _run(self, batch: Batch) -> list[Embedding]:
-        tokens = torch.from_numpy(tokenize_seqs(batch.seqs, batch.n_tokens)).long()
-        with torch.inference_mode():
+        filled = self._batcher.filled(batch.seqs)
+        tokens = torch.from_numpy(tokenize_seqs(filled, batch.n_tokens)).long()
+        with torch.no_grad():
             with computing_in(self._precision, self._device):
                 layers = self._model.encode(
                     tokens.to(self._device),
@@ -75,7 +123,7 @@ class Embedder:
                     keep_padding=False,
                 ).layers
             features = torch.cat([output.float() for output in layers.values()], dim=-1)
-            joined = self._finish(features).cpu().numpy()
+            joined = self._finish(features).cpu().numpy()[: len(batch.seqs)]
         if not np.isfinite(joined).all():
             raise ProteinBertError(
                 f"the model gave NaN or infinity in {self._precision} on {self._device}: "

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from .checkpoint import from_model, write_checkpoint
+from .checkpoint import from_model
 from .convert_weights import build_model, read_weights
 from .data.benchmarks import load_benchmark
 from .data.examples import Source, read_examples
@@ -16,7 +16,8 @@ from .data.files import PathLike
 from .data.labels import infer_task
 from .data.splits import Splits, make_splits
 from .data.tables import Columns
-from .device import select_device
+from .device import check_precision, select_device
+from .distributed import ALONE, World, joined
 from .errors import ProteinBertError
 from .port import Port
 from .predictor import Predictor
@@ -69,19 +70,18 @@ def finetune(
         splits = splits.capped(inputs.max_records, recipe.seed)
     left_out = count_left_out(splits, recipe)
     start = read_weights(inputs.weights)
-    model, trainer = prepare(start, splits, recipe, select_device(str(device), announce=True))
-    with folder.opened(as_mapping(inputs, recipe), force=force):
+    chosen = select_device(str(device), announce=True)
+    # Joining waits for every process, so none finds the folder changed by the main one.
+    with joined(chosen) as world:
+        model, trainer = prepare(start, splits, recipe, chosen, world=world)
         identity = {"the data": splits.sha256(), "the starting weights": start.sha256}
-        for epoch in folder.train(trainer, {**identity, "the recipe": repr(recipe)}):
-            log.info("stage %s, epoch %d: lr %g, loss %.5g, validation loss %.5g", *epoch)
-        tuned = from_model(model, f"fine-tuned from {start.origin}")
-        write_checkpoint(tuned, folder.model)
-        scored = {"valid": splits.valid, "test": splits.test}
-        return folder.finish(
-            {
-                "model": str(folder.model),
-                "weights_origin": tuned.origin,
-                "weights_sha256": tuned.sha256,
+        with folder.opened(as_mapping(inputs, recipe), force=force):
+            folder.train(trainer, {**identity, "the recipe": repr(recipe)}, resume=resume)
+            predictor, scored = (
+                Predictor(model, world=world),
+                {"valid": splits.valid, "test": splits.test},
+            )
+            metrics = {
                 "task": {**asdict(splits.task), "classes": list(splits.task.classes)},
                 "seq_len": recipe.seq_len,
                 "precision": recipe.precision,
@@ -89,10 +89,10 @@ def finetune(
                 "train_records": len(splits.train),
                 "too_long_by_stage": left_out,
                 "skipped": skipped,
-                "epochs": len(trainer.history),
-                **{name: Predictor(model).score(data) for name, data in scored.items() if data},
+                **{name: predictor.score(data) for name, data in scored.items() if data},
             }
-        )
+            tuned = from_model(model, f"fine-tuned from {start.origin}")
+            return folder.finish(tuned, trainer, metrics)
 
 
 def prepare(
@@ -101,8 +101,10 @@ def prepare(
     recipe: Recipe,
     device: torch.device,
     on_step: Callable[[Stage, float], object] = lambda stage, loss: None,
+    world: World = ALONE,
 ) -> tuple[TunedProteinBERT, Trainer]:
     """The model with a new head, and what trains it as its `epochs` are drawn. Writes nothing."""
+    check_precision(recipe.precision, device)
     if start.head:
         log.info("these weights are fine-tuned already; their head is replaced by a new one")
     head = new_head(start.config, splits.task, recipe.seq_len, recipe.seed)
@@ -111,9 +113,10 @@ def prepare(
     return model, Trainer(
         model,
         recipe.stages(),
-        lambda stage: Supervised(model, splits, recipe, stage),
+        lambda stage: Supervised(model, splits, recipe, stage, world),
         seed=recipe.seed,
         shuffle=recipe.shuffle,
+        world=world,
         on_step=on_step,
     )
 

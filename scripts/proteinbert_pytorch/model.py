@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from .architecture import LAYER_NORM_EPSILON, ModelConfig, find_layer
 from .data.tokens import FIRST_AUTO_SEQ_LEN, VOCAB_SIZE
-from .device import exact_gelu
+from .device import exact_gelu, make_fp32_exact
 from .folding import Fold
 
 _POSITIONS_PER_SUM = 512
@@ -166,6 +166,7 @@ class ProteinBERT(nn.Module):
 
         Without `keep_padding`, they cover the positions of `tokens` rather than all `seq_len`.
         """
+        make_fp32_exact(tokens.device.type)
         wanted = {name: find_layer(self.config, name) for name in layers}
         n_given = tokens.shape[1]
         tokens, fold = Fold.start(tokens, n_given if seq_len is None else seq_len)

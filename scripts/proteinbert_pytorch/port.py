@@ -10,7 +10,7 @@ from .checkpoint import from_model
 from .convert_weights import build_model, read_weights
 from .data.files import PathLike
 from .data.tokens import ADDED_TOKENS, SeqLen, tokenize_seqs
-from .device import computing_in, select_device
+from .device import check_precision, computing_in, select_device
 from .embedder import Embedder
 from .model import Encoding
 
@@ -22,6 +22,7 @@ class Port:
         self, source: PathLike | None, device: str = "auto", precision: str = "fp32"
     ) -> None:
         self.precision, self.device = precision, select_device(device, announce=True)
+        check_precision(precision, self.device)
         self.weights = read_weights(source)
         self._model = build_model(self.weights).to(self.device)
 

@@ -3,13 +3,14 @@
 from typing import Any
 
 from torch import Tensor
-from tqdm import tqdm
 
 from .data.labels import Dataset
 from .data.tokens import SeqLen
+from .distributed import ALONE, World
 from .embedder import Embedder
 from .errors import ProteinBertError
 from .model import ProteinBERT
+from .progress import passing_progress
 from .tuned import TunedProteinBERT
 
 
@@ -22,7 +23,7 @@ class Predictor(Embedder):
         *,
         seq_len: SeqLen = "auto",
         precision: str = "fp32",
-        batch_tokens: int | None = None,
+        world: World = ALONE,
     ) -> None:
         if not isinstance(model, TunedProteinBERT):
             raise ProteinBertError(
@@ -34,7 +35,7 @@ class Predictor(Embedder):
             per_residue=model.task.per_residue,
             seq_len=seq_len,
             precision=precision,
-            batch_tokens=batch_tokens,
+            world=world,
         )
         self.task, self.width, self._tuned = model.task, model.task.n_outputs, model
 
@@ -45,7 +46,7 @@ class Predictor(Embedder):
         """The official table by length, and the confusion matrix."""
         from .metrics import score_by_length  # scikit-learn takes a second to import
 
-        with tqdm(total=len(data), desc="scoring", leave=False, disable=None) as bar:
+        with passing_progress(len(data), "scoring") as bar:
             predictions = list(self.stream(data.seqs, bar.update))
         seq_lens = [self.padded_length(len(seq)) for seq in data.seqs]
         return score_by_length(self.task, data, predictions, seq_lens)

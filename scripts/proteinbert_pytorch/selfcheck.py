@@ -43,7 +43,7 @@ def run_checks(model: ProteinBERT, recording: Recording) -> Iterator[Check]:
             yield Check(case, "embed", "per_protein", difference(expected.per_protein, embedded))
 
 
-@torch.inference_mode()
+@torch.no_grad()
 def _run(model: ProteinBERT, case: Case, *, fold: bool) -> Outputs:
     device = next(model.parameters()).device
     tokens = tokenize_seqs([case.sequence], case.seq_len)

@@ -1,5 +1,7 @@
 """Embed the proteins of a FASTA, CSV or TSV file into HDF5 or npz.
 
+If a run to HDF5 is interrupted, the same command goes on where it stopped.
+
 examples:
   proteinbert embed proteins.fasta --output embeddings.h5
   proteinbert embed table.csv --output embeddings.npz --layer all --per-residue
@@ -41,34 +43,30 @@ def add_arguments(
 
 
 def run(args: argparse.Namespace) -> int:
-    from tqdm import tqdm
-
-    from ..data.writers import SUFFIXES, Contents, write_embeddings
+    from ..data.writers import SUFFIXES, Contents
     from .inputs import open_input, summary
     from .outputs import check_output
 
     target = check_output(args, args.output, SUFFIXES)
     with open_input(args) as records:
         # Only now, so that bad input is refused without waiting for torch.
-        from ..convert_weights import build_model, read_weights
-        from ..device import select_device
+        from ..embed_file import embed_to_file
         from ..embedder import Embedder
+        from .models import open_model
 
-        device = select_device(args.device, announce=True)
-        weights = read_weights(args.weights)
-        embedder = Embedder(
-            build_model(weights).to(device),
-            layer=args.layer,
-            per_residue=args.per_residue,
-            mean_pool=args.mean_pool,
-            seq_len=args.seq_len,
-            precision=args.precision,
-            batch_tokens=args.batch_tokens,
-        )
-        choices = args.layer, args.per_residue, args.mean_pool, args.seq_len, args.precision
-        contents = Contents(records, weights, *choices)
-        with tqdm(total=len(records.ids), unit=" proteins", mininterval=1) as bar:
-            write_embeddings(target, contents, embedder.stream(records.sequences(), bar.update))
+        with open_model(args) as (weights, model, world):
+            embedder = Embedder(
+                model,
+                layer=args.layer,
+                per_residue=args.per_residue,
+                mean_pool=args.mean_pool,
+                seq_len=args.seq_len,
+                precision=args.precision,
+                batch_tokens=args.batch_tokens,
+                world=world,
+            )
+            choices = args.layer, args.per_residue, args.mean_pool, args.seq_len, args.precision
+            embed_to_file(embedder, Contents(records, weights, *choices), target, world)
     shape = {"layer": args.layer, "width": embedder.width, "per_residue": args.per_residue}
     print_json(shape | summary(target, records, weights, args.precision))
     return DONE

@@ -37,13 +37,15 @@ def run(args: argparse.Namespace) -> int:
         seq_len=check_seq_len(args.seq_len),
         skip_invalid=args.skip_invalid,
     )
-    from .models import open_predictor
+    from ..predictor import Predictor
+    from .models import open_model
 
-    weights, predictor = open_predictor(args)
-    data = encode(examples, predictor.task, skip_invalid=args.skip_invalid)
-    if data.unknown:
-        log.warning("the model does not know the classes %s", ", ".join(data.unknown[:20]))
-    scores = predictor.score(data)
+    with open_model(args) as (weights, model, world):
+        predictor = Predictor(model, seq_len=args.seq_len, precision=args.precision, world=world)
+        data = encode(examples, predictor.task, skip_invalid=args.skip_invalid)
+        if data.unknown:
+            log.warning("the model does not know the classes %s", ", ".join(data.unknown[:20]))
+        scores = predictor.score(data)
     if args.json:
         about = {"weights_origin": weights.origin, "weights_sha256": weights.sha256}
         skipped = [record._asdict() for record in data.skipped]

@@ -7,11 +7,13 @@ from . import (
     attention,
     compare,
     convert,
+    doctor,
     download,
     embed,
     evaluate,
     export,
     finetune,
+    pack,
     predict,
     selfcheck,
     trace,
@@ -23,7 +25,7 @@ COMMANDS = {
     for module in (
         *(download, convert, export, selfcheck),
         *(embed, attention, finetune, predict, evaluate),
-        *(trace, compare),
+        *(trace, compare, doctor, pack),
     )
 }
 

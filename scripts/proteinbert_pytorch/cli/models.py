@@ -1,15 +1,20 @@
-"""Loads the fine-tuned model that the shared options describe."""
+"""Loads the model that the shared options describe."""
 
 import argparse
+import contextlib
+from collections.abc import Iterator
 
 from ..convert_weights import build_model, read_weights
 from ..device import select_device
-from ..predictor import Predictor
+from ..distributed import World, joined
+from ..model import ProteinBERT
 from ..weights.arrays import Weights
 
 
-def open_predictor(args: argparse.Namespace) -> tuple[Weights, Predictor]:
+@contextlib.contextmanager
+def open_model(args: argparse.Namespace) -> Iterator[tuple[Weights, ProteinBERT, World]]:
     device = select_device(args.device, announce=True)
     weights = read_weights(args.weights)
     model = build_model(weights).to(device)
-    return weights, Predictor(model, seq_len=args.seq_len, precision=args.precision)
+    with joined(device) as world:
+        yield weights, model, world

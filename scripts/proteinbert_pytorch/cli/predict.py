@@ -8,6 +8,7 @@ example:
 """
 
 import argparse
+from collections import deque
 
 from . import options
 from .running import DONE, print_json
@@ -22,24 +23,32 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from tqdm import tqdm
-
     from ..data.files import write_json
     from ..data.formats import PREDICTIONS, stamp
     from ..data.predictions import prediction_header, prediction_rows, residue_rows
     from ..data.spreadsheet import write_csv
+    from ..progress import progress
     from .inputs import open_input, summary
     from .outputs import check_output
 
     target = check_output(args, args.output, [".csv", ".tsv"])
     with open_input(args) as records:
-        from .models import open_predictor
+        from ..predictor import Predictor
+        from .models import open_model
 
-        weights, predictor = open_predictor(args)
-        task, seq_lens = predictor.task, map(predictor.padded_length, records.lengths)
-        rows = residue_rows if task.per_residue else prediction_rows
-        with tqdm(total=len(records.ids), unit=" proteins", mininterval=1) as bar:
+        with (
+            open_model(args) as (weights, model, world),
+            progress(len(records.ids), "proteins") as bar,
+        ):
+            predictor = Predictor(
+                model, seq_len=args.seq_len, precision=args.precision, world=world
+            )
+            task, seq_lens = predictor.task, map(predictor.padded_length, records.lengths)
             outputs = predictor.stream(records.sequences(), bar.update)
+            if not world.is_main:
+                deque(outputs, maxlen=0)
+                return DONE
+            rows = residue_rows if task.per_residue else prediction_rows
             write_csv(target, prediction_header(task), rows(task, records, seq_lens, outputs))
     report = {"task": str(task), "layer": "head", "seq_len_rule": str(args.seq_len)}
     report |= summary(target, records, weights, args.precision)

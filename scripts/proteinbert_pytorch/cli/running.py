@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable, Iterable
 
 from ..errors import ProteinBertError
+from ..launch import is_main
 
 DONE, CHECK_FAILED, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
 
@@ -30,11 +31,11 @@ def make_parser(description: str | None, prog: str | None = None) -> argparse.Ar
 
 
 def print_json(result: object) -> None:
-    print(json.dumps(result, indent=2))
+    print_lines([json.dumps(result, indent=2)])
 
 
 def print_lines(lines: Iterable[str]) -> None:
-    for line in lines:
+    for line in lines if is_main() else ():
         print(line, flush=True)
 
 
@@ -44,7 +45,7 @@ def run_command(run: Callable[[argparse.Namespace], int], args: argparse.Namespa
     log, handler = logging.getLogger("proteinbert_pytorch"), logging.StreamHandler()
     handler.setFormatter(_Formatter())
     log.addHandler(handler)
-    log.setLevel(logging.INFO)
+    log.setLevel(logging.INFO if is_main() else logging.ERROR)
     # A scheduler's kill then removes partial files, as Ctrl-C does.
     on_sigterm = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

@@ -3,12 +3,10 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from .tokens import ADDED_TOKENS
-
-_MOST_STEPS_PER_DOUBLING = 16
-_SMALLEST_STEP = 8
 
 
 class Batch(NamedTuple):
@@ -17,54 +15,66 @@ class Batch(NamedTuple):
     seq_len: int
 
 
-def windows(seqs: Iterable[str], size: Callable[[str], int], limit: int) -> Iterator[list[str]]:
-    """Consecutive runs whose sizes add up to about `limit`."""
+def windows(seqs: Iterable[str], share: Callable[[str], float]) -> Iterator[list[str]]:
+    """Consecutive runs whose shares add up to about 1."""
     window: list[str] = []
-    total = 0
+    total = 0.0
     for seq in seqs:
         window.append(seq)
-        total += size(seq)
-        if total >= limit:
+        total += share(seq)
+        if total >= 1:
             yield window
             window, total = [], 0
     if window:
         yield window
 
 
-def batches(
-    seqs: Iterable[str], padded_length: Callable[[int], int], token_budget: int, fold_positions: int
-) -> Iterator[Batch]:
-    """Sequences of one shape, as many as fit the budget, and never fewer than one.
+@dataclass(frozen=True)
+class Batcher:
+    token_budget: int  # positions a batch, which never has fewer than one row
+    fold_positions: int  # the most that folded padding adds to a row
+    few_shapes: bool = False  # waste some work, for a device that pays for each new shape
 
-    `fold_positions` is the most that folded padding adds to a row.
-    """
-    by_shape: dict[tuple[int, int], list[str]] = defaultdict(list)
-    for seq in seqs:
-        length = padded_length(len(seq))
-        by_shape[min(_round_up(len(seq) + ADDED_TOKENS), length), length].append(seq)
-    for (n_tokens, length), group in sorted(by_shape.items()):
-        rows = max(1, token_budget // min(n_tokens + fold_positions, length))
-        for start in range(0, len(group), rows):
-            yield Batch(group[start : start + rows], n_tokens, length)
+    def by_shape(self, seqs: Iterable[str], padded_length: Callable[[int], int]) -> Iterator[Batch]:
+        """For inference: sequences of one shape, as many as fit the budget."""
+        groups: dict[tuple[int, int], list[str]] = defaultdict(list)
+        for seq in seqs:
+            seq_len = padded_length(len(seq))
+            groups[self._n_tokens(seq, seq_len), seq_len].append(seq)
+        for (n_tokens, seq_len), group in sorted(groups.items()):
+            rows = self._most_rows(n_tokens, seq_len)
+            for start in range(0, len(group), rows):
+                yield Batch(group[start : start + rows], n_tokens, seq_len)
+
+    def by_length(self, seqs: Mapping[int, str], seq_len: int) -> Iterator[tuple[list[int], int]]:
+        """For a training step: the keys, longest first, in even groups, with their token counts."""
+        keys = sorted(seqs, key=lambda key: -len(seqs[key]))
+        start = 0
+        while n_left := len(keys) - start:
+            n_tokens = self._n_tokens(seqs[keys[start]], seq_len)
+            rows = math.ceil(n_left / math.ceil(n_left / self._most_rows(n_tokens, seq_len)))
+            yield keys[start : start + rows], n_tokens
+            start += rows
+
+    def filled(self, seqs: list[str]) -> list[str]:
+        """With empty sequences added, if shapes must be few, up to a power of two."""
+        n_rows = 1 << (len(seqs) - 1).bit_length() if self.few_shapes else len(seqs)
+        return seqs + [""] * (n_rows - len(seqs))
+
+    def row_positions(self, n_tokens: int, seq_len: int) -> int:
+        return min(n_tokens + self.fold_positions, seq_len)
+
+    def _most_rows(self, n_tokens: int, seq_len: int) -> int:
+        rows = max(1, self.token_budget // self.row_positions(n_tokens, seq_len))
+        return _power_of_two_below(rows) if self.few_shapes else rows
+
+    def _n_tokens(self, seq: str, seq_len: int) -> int:
+        """Rounded up, which wastes at most 6% on long sequences, or 50% for few shapes."""
+        needed = len(seq) + ADDED_TOKENS
+        smallest_step, steps_per_doubling = (128, 2) if self.few_shapes else (8, 16)
+        step = max(smallest_step, _power_of_two_below(needed) // steps_per_doubling)
+        return min(math.ceil(needed / step) * step, seq_len)
 
 
-def by_length(
-    seqs: Mapping[int, str], seq_len: int, token_budget: int, fold_positions: int
-) -> Iterator[tuple[list[int], int]]:
-    """The keys, longest first, in even groups within the budget; each with its token count."""
-    left = sorted(seqs, key=lambda key: -len(seqs[key]))
-    start = 0
-    while start < len(left):
-        n_tokens = min(_round_up(len(seqs[left[start]]) + ADDED_TOKENS), seq_len)
-        most_rows = max(1, token_budget // min(n_tokens + fold_positions, seq_len))
-        n_left = len(left) - start
-        rows = math.ceil(n_left / math.ceil(n_left / most_rows))
-        yield left[start : start + rows], n_tokens
-        start += rows
-
-
-def _round_up(n_tokens: int) -> int:
-    """Few distinct shapes, for about 6% of waste at most on long sequences."""
-    power_of_two = 1 << (n_tokens.bit_length() - 1)
-    step = max(_SMALLEST_STEP, power_of_two // _MOST_STEPS_PER_DOUBLING)
-    return -(-n_tokens // step) * step
+def _power_of_two_below(n: int) -> int:
+    return 1 << (n.bit_length() - 1)

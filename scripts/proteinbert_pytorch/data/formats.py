@@ -8,6 +8,7 @@ TRACE = "proteinbert-trace"
 ATTENTION = "proteinbert-attention"
 RECORDING = "proteinbert-recording"
 DEMO = "proteinbert-demo"
+PACK = "proteinbert-pack"
 
 VERSIONS = {
     WEIGHTS: 1,
@@ -18,6 +19,7 @@ VERSIONS = {
     ATTENTION: 1,
     RECORDING: 1,
     DEMO: 1,
+    PACK: 1,
 }
 
 

@@ -8,9 +8,10 @@ from typing import Any, Protocol
 import numpy as np
 import torch
 from torch import Tensor, nn
-from tqdm import tqdm
 
+from ..distributed import ALONE, World
 from ..errors import ProteinBertError
+from ..progress import passing_progress
 from .adam import KerasAdam
 from .recipe import Stage
 from .schedule import Epoch, Schedule
@@ -35,11 +36,13 @@ class Trainer:
         *,
         seed: int,
         shuffle: bool = True,
+        world: World = ALONE,
         on_step: Callable[[Stage, float], object] = lambda stage, loss: None,
     ) -> None:
         self.history: list[Epoch] = []
         self._model, self._stages, self._objective_for = model, stages, objective_for
         self._seed, self._shuffle, self._on_step = seed, shuffle, on_step
+        self._world = world
         self._enter(0)
 
     def epochs(self) -> Iterator[Epoch]:
@@ -74,12 +77,13 @@ class Trainer:
         self._model.load_state_dict(state["trained"], strict=False)
 
     def train_step(self, objective: Objective, indices: Sequence[int]) -> float:
-        """One update, from the mean loss of these records."""
+        """One update, from the mean loss of these records, however many processes share them."""
         parts = []
-        for part in objective.losses(indices, training=True):
+        for part in objective.losses(self._world.share(indices), training=True):
             (part / len(indices)).backward()
             parts.append(part.detach())
-        loss = self._finite(float(torch.stack(parts).sum()) / len(indices))
+        loss = self._total(parts) / len(indices)
+        self._world.sum_gradients(list(self._trained.values()))
         self._adam.step(self._schedule.lr)
         return loss
 
@@ -101,15 +105,17 @@ class Trainer:
         stage, schedule = self._stage, self._schedule
         # Seeded by its place in the run, so that a resumed epoch draws what it would have drawn.
         random = np.random.RandomState([self._seed, self._number, schedule.epochs_done])
-        torch.manual_seed(random.randint(2**31))
+        torch.manual_seed(random.randint(2**31) + self._world.rank)
         order = random.permutation(objective.n_train) if self._shuffle else range(objective.n_train)
         total = 0.0
         title = f"{stage.name}, epoch {schedule.epochs_done + 1}"
         batches = _batches(list(map(int, order)), stage.batch_size)
-        for indices in tqdm(batches, title, leave=False, unit=" steps", disable=None):
-            loss = self.train_step(objective, indices)
-            self._on_step(stage, loss)
-            total += loss * len(indices)
+        with passing_progress(len(batches), title) as bar:
+            for indices in batches:
+                loss = self.train_step(objective, indices)
+                self._on_step(stage, loss)
+                total += loss * len(indices)
+                bar.update()
         valid_loss = self._validate(objective)
         epoch = Epoch(
             stage.name, schedule.epochs_done + 1, schedule.lr, total / objective.n_train, valid_loss
@@ -122,15 +128,16 @@ class Trainer:
 
     @torch.no_grad()
     def _validate(self, objective: Objective) -> float:
-        total = 0.0
-        for indices in _batches(range(objective.n_valid), self._stage.batch_size):
-            total += sum(map(float, objective.losses(indices, training=False)))
-        return self._finite(total / objective.n_valid)
+        batches = self._world.share(_batches(range(objective.n_valid), self._stage.batch_size))
+        parts = [part for batch in batches for part in objective.losses(batch, training=False)]
+        return self._total(parts) / objective.n_valid
 
     def _snapshot(self) -> dict[str, Tensor]:
         return {name: value.detach().cpu().clone() for name, value in self._trained.items()}
 
-    def _finite(self, loss: float) -> float:
+    def _total(self, parts: list[Tensor]) -> float:
+        """Over all processes, which therefore all decide alike."""
+        loss = sum(self._world.gather(sum(map(float, parts))))
         if not math.isfinite(loss):
             raise ProteinBertError(
                 f"the loss became {'NaN' if math.isnan(loss) else 'infinite'} in stage "

@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import logging
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -9,17 +10,23 @@ from typing import Any
 
 import yaml
 
-from ..checkpoint import load_plain, save_plain
+from ..checkpoint import load_plain, save_plain, write_checkpoint
 from ..data.files import PathLike, atomic_output, write_json
 from ..data.formats import RUN, VERSIONS, stamp
 from ..data.spreadsheet import write_csv
 from ..errors import ProteinBertError, bullet_list
+from ..launch import is_main
 from ..plots.losses import plot_losses
+from ..weights.arrays import Weights
 from .loop import Trainer
 from .schedule import Epoch
 
+log = logging.getLogger(__name__)
+
 
 class RunFolder:
+    """Under torchrun, every process reads it, and only the main one writes."""
+
     def __init__(self, path: PathLike) -> None:
         self.path = Path(path).expanduser()
         self.settings = self.path / "settings.yaml"
@@ -51,6 +58,9 @@ class RunFolder:
     @contextlib.contextmanager
     def opened(self, settings: Mapping[str, Any], *, force: bool) -> Iterator[None]:
         """Take the folder for this process alone, and save the settings in it."""
+        if not is_main():
+            yield
+            return
         self.path.mkdir(parents=True, exist_ok=True)
         handle = os.open(self.path, os.O_RDONLY)
         try:
@@ -68,21 +78,32 @@ class RunFolder:
         finally:
             os.close(handle)
 
-    def train(self, trainer: Trainer, identity: Mapping[str, str]) -> Iterator[Epoch]:
-        """Go on from the last checkpoint, if there is one, and save each epoch."""
-        if self.checkpoint.exists():
+    def train(self, trainer: Trainer, identity: Mapping[str, str], *, resume: bool) -> None:
+        """Save each epoch. With `resume`, go on from the last one saved, if any."""
+        if resume and self.checkpoint.exists():
             trainer.restore(self._read_checkpoint(identity))
-            self._write_history(trainer.history)
         for epoch in trainer.epochs():
-            contents = {**stamp(RUN), **identity}
-            save_plain({**contents, "trainer": trainer.state()}, self.checkpoint)
-            self._write_history(trainer.history)
-            yield epoch
+            if is_main():
+                save_plain({**stamp(RUN), **identity, "trainer": trainer.state()}, self.checkpoint)
+                self._write_history(trainer.history)
+            log.info("stage %s, epoch %d: lr %g, loss %.5g, validation loss %.5g", *epoch)
 
-    def finish(self, metrics: Mapping[str, Any]) -> dict[str, Any]:
-        contents = {**stamp(RUN), **metrics}
-        write_json(contents, self.metrics)
-        self.checkpoint.unlink()
+    def finish(
+        self, weights: Weights, trainer: Trainer, metrics: Mapping[str, Any]
+    ) -> dict[str, Any]:
+        about = {"weights_origin": weights.origin, "weights_sha256": weights.sha256}
+        contents = {
+            **stamp(RUN),
+            "model": str(self.model),
+            **about,
+            "epochs": len(trainer.history),
+            **metrics,
+        }
+        if is_main():
+            self._write_history(trainer.history)
+            write_checkpoint(weights, self.model)
+            write_json(contents, self.metrics)
+            self.checkpoint.unlink()
         return contents
 
     def _read_checkpoint(self, identity: Mapping[str, str]) -> Any:

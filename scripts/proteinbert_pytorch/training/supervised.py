@@ -7,14 +7,15 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from tqdm import tqdm
 
-from ..data.batching import by_length
+from ..data.batching import Batcher
 from ..data.labels import Dataset
 from ..data.splits import Splits
 from ..data.tokens import ADDED_TOKENS, tokenize_seqs
-from ..device import computing_in, default_token_budget
+from ..device import computing_in, default_token_budget, wants_few_shapes
+from ..distributed import ALONE, World
 from ..errors import ProteinBertError
+from ..progress import passing_progress
 from ..tuned import TunedProteinBERT
 from .recipe import Recipe, Stage
 
@@ -30,16 +31,26 @@ def that_fit(data: Dataset, seq_len: int, name: str) -> Dataset:
 
 class Supervised:
     def __init__(
-        self, model: TunedProteinBERT, splits: Splits, recipe: Recipe, stage: Stage
+        self,
+        model: TunedProteinBERT,
+        splits: Splits,
+        recipe: Recipe,
+        stage: Stage,
+        world: World = ALONE,
     ) -> None:
         self._model, self._recipe, self._stage = model, recipe, stage
         self._device = model.head.weight.device
+        self._batcher = Batcher(
+            default_token_budget(self._device),
+            model.config.fold_positions,
+            wants_few_shapes(self._device),
+        )
         self._train = that_fit(splits.train, stage.seq_len, "training")
         self._valid = that_fit(splits.valid, stage.seq_len, "validation")
         self.n_train, self.n_valid = len(self._train), len(self._valid)
         self._cache: dict[str, Tensor] = {}
         if stage.head_only:
-            self._fill_cache()
+            self._fill_cache(world)
 
     def losses(self, indices: Sequence[int], *, training: bool) -> Iterator[Tensor]:
         data = self._train if training else self._valid
@@ -53,8 +64,7 @@ class Supervised:
             yield cached, torch.cat([self._cache[seqs[i]] for i in cached]).to(self._device)
         # Like lengths run together, so that one long protein does not unfold the whole batch.
         rest = {i: seq for i, seq in enumerate(seqs) if seq not in self._cache}
-        budget, config = default_token_budget(self._device), self._model.config
-        for group, n_tokens in by_length(rest, self._stage.seq_len, budget, config.fold_positions):
+        for group, n_tokens in self._batcher.by_length(rest, self._stage.seq_len):
             yield group, self._compute([seqs[i] for i in group], n_tokens)
 
     def _compute(self, seqs: list[str], n_tokens: int) -> Tensor:
@@ -80,7 +90,7 @@ class Supervised:
         # Keras averages over every position, the padding's zero losses included.
         return total / self._stage.seq_len if task.per_residue else total
 
-    def _fill_cache(self) -> None:
+    def _fill_cache(self, world: World) -> None:
         """The frozen network has no dropout, so its features never change."""
         room = self._recipe.feature_cache_mb << 20
         distinct = dict.fromkeys([*self._valid.seqs, *self._train.seqs])
@@ -95,11 +105,15 @@ class Supervised:
                 )
                 break
             seqs.append(seq)
-        with tqdm(total=len(seqs), desc="features", leave=False, disable=None) as bar:
-            for group, features in self._features(seqs):
-                rows = features.cpu().split([self._n_rows(seqs[i]) for i in group])
-                self._cache.update(zip((seqs[i] for i in group), rows, strict=True))
+        mine = list(world.share(seqs))
+        computed: dict[str, np.ndarray] = {}
+        with passing_progress(len(mine), "features") as bar:
+            for group, features in self._features(mine):
+                rows = features.cpu().split([self._n_rows(mine[i]) for i in group])
+                computed |= {mine[i]: row.numpy() for i, row in zip(group, rows, strict=True)}
                 bar.update(len(group))
+        for part in world.gather(computed):
+            self._cache |= {seq: torch.from_numpy(row) for seq, row in part.items()}
 
     def _n_rows(self, seq: str) -> int:
         return len(seq) if self._model.task.per_residue else 1

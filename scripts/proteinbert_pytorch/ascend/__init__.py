@@ -1,0 +1,1 @@
+"""What an Ascend machine has and needs. Standard library only: this runs before any install."""
