@@ -41,10 +41,11 @@ def test_every_problem_at_once_even_if_torch_crashes(tmp_path):
     assert "another container" in result.out and "hush" not in result.out
 
 
-def test_with_no_packages_at_all():
+def test_with_no_packages_at_all(tmp_path):
+    run(sys.executable, "-m", "venv", "--without-pip", tmp_path).ok()
     environment = {**os.environ, "PYTHONPATH": str(ROOT / "scripts")}
     found = problems(
-        run(sys.executable, "-S", *PROTEINBERT[1:], "doctor", "--json", env=environment)
+        run(tmp_path / "bin" / "python", *PROTEINBERT[1:], "doctor", "--json", env=environment)
     )
     assert "numpy" in found["packages"] and "No module named 'torch'" in found["torch"]
 

@@ -53,10 +53,13 @@ def test_every_stages_losses(official, small_pickle, task):
 class Scripted:
     """Gives the listed validation losses, and writes the epoch's number into the weight."""
 
-    n_train = n_valid = 1
-
     def __init__(self, model, losses):
         self.model, self.script = model, enumerate(losses, start=1)
+
+    def training_batches(self, random=None):
+        return [[0]]
+
+    validation_batches = training_batches
 
     def losses(self, indices, *, training):
         if training:

@@ -154,7 +154,7 @@ import numpy, pytest, torch, torch_npu
 from proteinbert_pytorch.convert_weights import convert_tf_to_pytorch
 model, n = convert_tf_to_pytorch({str(small_pickle)!r})
 tokens, annotations = torch.arange(26)[None], torch.ones(1, n)
-before = model(tokens, annotations)[1]
+before = model(tokens, annotations)[1].detach()
 after = model.to("npu:0")(tokens.to("npu:0"), annotations.to("npu:0"))[1]
 numpy.save("both.npy", torch.stack([after.cpu(), before]).detach())
 with pytest.raises(RuntimeError, match="on cpu"):

@@ -1,5 +1,6 @@
 """The network's sizes, and its layers under their Keras names. Imports no framework."""
 
+from collections.abc import Collection
 from dataclasses import asdict, dataclass
 from functools import cache
 from typing import Literal
@@ -8,6 +9,7 @@ from .data.tokens import VOCAB_SIZE
 from .errors import ProteinBertError
 
 LAYER_NORM_EPSILON = 1e-3  # Keras's default; PyTorch's is 1e-5
+_MAX_DILATION = 1000  # no array's size bounds it
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,8 @@ class ModelConfig:
         for name, size in asdict(self).items():
             if not isinstance(size, int) or size < 1:
                 raise ProteinBertError(f"{name} must be a positive whole number, not {size!r}")
+        if self.dilation > _MAX_DILATION:
+            raise ProteinBertError(f"the dilation is {self.dilation}; the limit is {_MAX_DILATION}")
         if self.d_global % self.n_heads:
             raise ProteinBertError(
                 f"d_global ({self.d_global}) must be a multiple of n_heads ({self.n_heads})"
@@ -109,6 +113,13 @@ def layers_under(config: ModelConfig, outputs: list[Layer]) -> list[str]:
         return [name for name in layers(config) if name != "output-seq"]
     names = list(layers(config))
     return [*names[: names.index(f"global-dense1-block{config.n_blocks}")], "output-seq"]
+
+
+def unusable_layers(config: ModelConfig, absent: Collection[str]) -> set[str]:
+    """The absent layers, and those that read them. Only the last few can be absent."""
+    names = [name for name in layers(config) if name != "output-seq"]
+    first = min((names.index(name) for name in absent if name in names), default=len(names))
+    return {*absent, *names[first:]}
 
 
 def find_layer(config: ModelConfig, name: str) -> Layer:

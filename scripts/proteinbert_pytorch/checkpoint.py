@@ -16,7 +16,7 @@ from .errors import ProteinBertError, bullet_list
 from .model import ProteinBERT
 from .tasks import Task
 from .tuned import TunedProteinBERT
-from .weights.arrays import Weights
+from .weights.arrays import MAX_PARAMETERS, Weights
 from .weights.head import Head
 from .weights.table import slots
 
@@ -38,7 +38,7 @@ def from_model(model: ProteinBERT, origin: str) -> Weights:
     about_head = None
     if isinstance(model, TunedProteinBERT):
         about_head = model.task, model.reads, model.first_seq_len
-    return _from_state_dict(model.state_dict(), model.config, origin, about_head)
+    return _from_state_dict(model.state_dict(), model.config, origin, about_head, model.absent)
 
 
 def write_checkpoint(weights: Weights, target: Path) -> None:
@@ -47,6 +47,7 @@ def write_checkpoint(weights: Weights, target: Path) -> None:
         **stamp(WEIGHTS),
         "config": asdict(weights.config),
         "head": head and {"task": asdict(head.task), "reads": head.reads, "seq_len": head.seq_len},
+        "absent": list(weights.absent),
         "origin": weights.origin,
         "weights_sha256": weights.sha256,
         "state_dict": to_state_dict(weights),
@@ -105,7 +106,9 @@ def _to_weights(contents: dict[str, Any]) -> Weights:
         if config.n_blocks > len(state):
             raise ProteinBertError(f"it declares {config.n_blocks} blocks for {len(state)} tensors")
         about_head = head and (Task(**head["task"]), head["reads"], head["seq_len"])
-        weights = _from_state_dict(state, config, str(contents["origin"]), about_head)
+        weights = _from_state_dict(
+            state, config, str(contents["origin"]), about_head, tuple(contents["absent"])
+        )
     except (KeyError, TypeError, AttributeError) as error:
         raise ProteinBertError(f"it is damaged ({error!r})") from error
     if weights.sha256 != sha256:
@@ -120,6 +123,7 @@ def _from_state_dict(
     config: ModelConfig,
     origin: str,
     about_head: tuple[Task, str, int] | None,
+    absent: tuple[str, ...],
 ) -> Weights:
     table = {slot.torch_name: slot for slot in slots(config)}
     names = [*table, *(("head.weight", "head.bias") if about_head else ())]
@@ -127,7 +131,9 @@ def _from_state_dict(
     problems += [f"{name} is unknown" for name in state if name not in names]
     if problems:
         raise ProteinBertError(f"the tensors do not fit the sizes:\n{bullet_list(problems)}")
+    if (declared := sum(state[name].numel() for name in names)) > MAX_PARAMETERS:
+        raise ProteinBertError(f"it declares {declared} values; the limit is {MAX_PARAMETERS}")
     values = {name: state[name].detach().cpu().float().numpy() for name in names}
     arrays = [slot.switch_layout(values[name]) for name, slot in table.items()]
     head = Head(*about_head, values["head.weight"].T, values["head.bias"]) if about_head else None
-    return Weights(config, arrays, origin, head)
+    return Weights(config, arrays, origin, head, absent)

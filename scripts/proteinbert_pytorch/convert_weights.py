@@ -2,21 +2,22 @@
 
 from .architecture import ModelConfig
 from .checkpoint import read_checkpoint, to_state_dict
-from .data.files import PathLike, input_path
+from .data.files import PathLike
 from .data.sniff import ZIP_MAGIC, read_head
 from .model import ProteinBERT
 from .tuned import TunedProteinBERT
 from .weights import published
 from .weights.arrays import Weights
-from .weights.official_pickle import read_official
+from .weights.fitting import Hints
 from .weights.seeded import SEEDED
+from .weights.tensorflow_files import read_official, weights_path
 
 
 def convert_tf_to_pytorch(
     pkl_path: PathLike, *, dilation: int = ModelConfig.dilation
 ) -> tuple[ProteinBERT, int]:
     """The model in an official pickle, on the CPU, and its number of annotations."""
-    weights = read_official(pkl_path, dilation)
+    weights = read_official(pkl_path, Hints(dilation))
     return build_model(weights), weights.config.n_annotations
 
 
@@ -25,7 +26,7 @@ def read_weights(source: PathLike | None = None) -> Weights:
     if source is None:
         source = published.first_installed(published.converted_path(), published.pickle_path())
     if source != SEEDED:
-        path = input_path(source, "the weights file")
+        path = weights_path(source)
         if read_head(path).startswith(ZIP_MAGIC):
             return read_checkpoint(path)
     return read_official(source)
@@ -36,4 +37,5 @@ def build_model(weights: Weights) -> ProteinBERT:
     config, head = weights.config, weights.head
     model = TunedProteinBERT(config, head) if head else ProteinBERT(config)
     model.load_state_dict(to_state_dict(weights), assign=True)
+    model.absent = weights.absent
     return model.eval()

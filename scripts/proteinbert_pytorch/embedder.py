@@ -20,6 +20,7 @@ from .device import (
 )
 from .distributed import ALONE, World
 from .errors import ProteinBertError
+from .fast_cpu import swap
 from .model import ProteinBERT
 
 log = logging.getLogger(__name__)
@@ -59,6 +60,7 @@ class Embedder:
             few_shapes=wants_few_shapes(self._device),
         )
         self._most_positions = self._batcher.token_budget  # halved when memory runs out
+        self._positions_seen = 0
 
     def stream(
         self, seqs: Iterable[str], on_progress: Callable[[int], object] = lambda n_done: None
@@ -70,6 +72,7 @@ class Embedder:
         for window in windows(seqs, self._share_of_window):
             results: dict[str, Embedding] = {}
             batches = list(self._batcher.by_shape(dict.fromkeys(window), self.padded_length))
+            self._speed_up_for(batches)
             for batch in self._world.share(batches):
                 results.update(zip(batch.seqs, self._run_in_memory(batch), strict=True))
                 on_progress(len(batch.seqs))
@@ -90,9 +93,18 @@ class Embedder:
         n_batches = (len(seq) + self._batcher.fold_positions) / self._batcher.token_budget
         return max(n_bytes / _WINDOW_BYTES, n_batches / _WINDOW_BATCHES) / self._world.size
 
+    def _positions(self, batch: Batch) -> int:
+        return len(batch.seqs) * self._batcher.row_positions(batch.n_tokens, batch.seq_len)
+
+    def _speed_up_for(self, batches: list[Batch]) -> None:
+        if self._positions_seen < swap.WORTH_IT_FROM:
+            self._positions_seen += sum(map(self._positions, batches))
+            is_worth_it = self._positions_seen >= swap.WORTH_IT_FROM
+            if is_worth_it and swap.applies_to(self._model, self._precision):
+                self._model = swap.faster(self._model, self._precision)
+
     def _run_in_memory(self, batch: Batch) -> list[Embedding]:
-        n_rows = len(batch.seqs)
-        positions = n_rows * self._batcher.row_positions(batch.n_tokens, batch.seq_len)
+        n_rows, positions = len(batch.seqs), self._positions(batch)
         if positions <= self._most_positions or n_rows == 1:
             try:
                 return self._run(batch)

@@ -1,6 +1,5 @@
 """The Python API for fine-tuning, by the original's three stages."""
 
-import json
 import logging
 from collections.abc import Callable
 from dataclasses import asdict, replace
@@ -8,6 +7,7 @@ from typing import Any
 
 import torch
 
+from .architecture import layers_under
 from .checkpoint import from_model
 from .convert_weights import build_model, read_weights
 from .data.benchmarks import load_benchmark
@@ -25,7 +25,7 @@ from .training.loop import Trainer
 from .training.recipe import Inputs, Recipe, Stage
 from .training.run_folder import RunFolder
 from .training.schedule import Epoch
-from .training.settings import as_mapping, resolve
+from .training.settings import as_mapping
 from .training.supervised import Supervised, that_fit
 from .tuned import TunedProteinBERT
 from .weights.arrays import Weights
@@ -53,16 +53,13 @@ def finetune(
     Each set is a table's path or a pair (sequences, labels). `settings` are the options of
     `proteinbert finetune`, such as task="binary" and max_epochs=10.
     """
-    folder = RunFolder(output)
+    folder = RunFolder(output, resume=resume, force=force)
     sources = {"train": train, "valid": valid, "test": test}
     lists = {name: source for name, source in sources.items() if isinstance(source, tuple)}
-    given = {k: v for k, v in (sources | settings).items() if v is not None and k not in lists}
-    resumed = folder.settings if resume and folder.settings.exists() else None
-    inputs, recipe = resolve(given, config, resumed, Inputs, Recipe)
-    folder.check_use(resume=resume, force=force, weights=inputs.weights)
-    if resume and folder.metrics.exists():
-        log.info("the run in %s has already finished", folder.path)
-        return dict(json.loads(folder.metrics.read_bytes()))
+    given = {name: value for name, value in (sources | settings).items() if name not in lists}
+    inputs, recipe = folder.resolve(given, config, Inputs, Recipe)
+    if finished := folder.finished():
+        return finished
 
     splits = _read_splits(inputs, lists, download, mirror)
     skipped = _skipped(splits)
@@ -74,9 +71,8 @@ def finetune(
     # Joining waits for every process, so none finds the folder changed by the main one.
     with joined(chosen) as world:
         model, trainer = prepare(start, splits, recipe, chosen, world=world)
-        identity = {"the data": splits.sha256(), "the starting weights": start.sha256}
-        with folder.opened(as_mapping(inputs, recipe), force=force):
-            folder.train(trainer, {**identity, "the recipe": repr(recipe)}, resume=resume)
+        with folder.opened(as_mapping(inputs, recipe)):
+            folder.train(trainer, splits.sha256(), start, recipe)
             predictor, scored = (
                 Predictor(model, world=world),
                 {"valid": splits.valid, "test": splits.test},
@@ -108,6 +104,8 @@ def prepare(
     if start.head:
         log.info("these weights are fine-tuned already; their head is replaced by a new one")
     head = new_head(start.config, splits.task, recipe.seq_len, recipe.seed)
+    if set(start.absent) & set(layers_under(start.config, head.layers(start.config))):
+        start.check_whole(f"a {splits.task} task")
     model = build_model(replace(start, head=head)).to(device)
     assert isinstance(model, TunedProteinBERT)
     return model, Trainer(
@@ -115,7 +113,6 @@ def prepare(
         recipe.stages(),
         lambda stage: Supervised(model, splits, recipe, stage, world),
         seed=recipe.seed,
-        shuffle=recipe.shuffle,
         world=world,
         on_step=on_step,
     )

@@ -11,9 +11,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .architecture import LAYER_NORM_EPSILON, ModelConfig, find_layer
+from .architecture import LAYER_NORM_EPSILON, ModelConfig, find_layer, unusable_layers
 from .data.tokens import FIRST_AUTO_SEQ_LEN, VOCAB_SIZE
 from .device import exact_gelu, make_fp32_exact
+from .errors import ProteinBertError
 from .folding import Fold
 
 _POSITIONS_PER_SUM = 512
@@ -47,14 +48,19 @@ class GlobalAttention(nn.Module):
 
     def forward(self, glob: Tensor, seq: Tensor, counts: Tensor) -> tuple[Tensor, Tensor]:
         """The heads' results (B, G) and weights (B, H, L). Position l counts `counts[l]` times."""
-        query = torch.tanh(glob @ self.Wq).unsqueeze(2)  # (H, B, 1, key)
-        # tanh(k) = 2 sigmoid(2k) - 1, and the softmax ignores the 1. Sigmoid is far faster.
+        query = torch.tanh(glob @ self.Wq)  # (H, B, key)
         keys = torch.sigmoid(_per_head(seq, 2 * self.Wk))  # (H, B, L, key)
         values = exact_gelu(_per_head(seq, self.Wv))  # (H, B, L, value)
-        scores = 2 * query @ keys.transpose(2, 3) / math.sqrt(query.shape[-1])
-        weights = torch.softmax(scores + counts.log(), dim=-1)  # (H, B, 1, L)
-        attended = _weighted_mean(weights, values).transpose(0, 1).flatten(1)
-        return attended, weights.squeeze(2).transpose(0, 1) / counts
+        return attend(query, keys, values, counts)
+
+
+def attend(query: Tensor, keys: Tensor, values: Tensor, counts: Tensor) -> tuple[Tensor, Tensor]:
+    # The original's key is tanh(k) = 2 sigmoid(2k) - 1. The softmax ignores the 1, and sigmoid is
+    # far faster than tanh.
+    scores = 2 * query.unsqueeze(2) @ keys.transpose(2, 3) / math.sqrt(query.shape[-1])
+    weights = torch.softmax(scores + counts.log(), dim=-1)  # (H, B, 1, L)
+    attended = _weighted_mean(weights, values).transpose(0, 1).flatten(1)
+    return attended, weights.squeeze(2).transpose(0, 1) / counts
 
 
 def _weighted_mean(weights: Tensor, values: Tensor) -> Tensor:
@@ -134,6 +140,7 @@ class ProteinBERT(nn.Module):
     """
 
     first_seq_len = FIRST_AUTO_SEQ_LEN  # where the `auto` rule starts doubling
+    absent: tuple[str, ...] = ()  # layers that an imported fine-tuned file did not keep
 
     def __init__(self, config: ModelConfig | None = None) -> None:
         super().__init__()
@@ -168,6 +175,10 @@ class ProteinBERT(nn.Module):
         """
         make_fp32_exact(tokens.device.type)
         wanted = {name: find_layer(self.config, name) for name in layers}
+        if self.absent:
+            self._refuse_absent(
+                [*wanted, *[f"global-attention-block{len(self.blocks)}"] * attention]
+            )
         n_given = tokens.shape[1]
         tokens, fold = Fold.start(tokens, n_given if seq_len is None else seq_len)
         found: dict[str, Tensor] = {}
@@ -198,6 +209,13 @@ class ProteinBERT(nn.Module):
 
         in_order = {name: found[name] for name in wanted}
         return Encoding(in_order, torch.stack(heads, dim=1) if attention else None)
+
+    def _refuse_absent(self, names: list[str]) -> None:
+        if lost := unusable_layers(self.config, self.absent).intersection(names):
+            raise ProteinBertError(
+                f"this model has no {min(lost)}: its task did not use that layer, so the "
+                "fine-tuned file that it came from did not keep it"
+            )
 
     def _global_input(self, annotations: Tensor | None, n_proteins: int) -> Tensor:
         dense = self.dense_global_input

@@ -9,6 +9,7 @@ import torch
 from .architecture import select_layers
 from .data.tokens import ADDED_TOKENS, tokenize_seqs
 from .embedder import Embedder
+from .fast_cpu import swap
 from .model import ProteinBERT
 from .parity.cases import Case
 from .parity.gate import FP32, Difference, difference
@@ -17,7 +18,7 @@ from .parity.recording import Outputs, Recording
 
 class Check(NamedTuple):
     case: Case
-    path: str  # folded, unfolded or embed
+    path: str  # folded, unfolded, fast or embed
     what: str  # a field of Outputs
     difference: Difference
 
@@ -27,9 +28,14 @@ class Check(NamedTuple):
 
 
 def run_checks(model: ProteinBERT, recording: Recording) -> Iterator[Check]:
+    paths = {"folded": model, "unfolded": model}
+    if swap.applies_to(model, "fp32"):
+        paths["fast"] = swap.faster(model, "fp32")
     for case, expected in recording.results:
-        for path in ("folded", "unfolded"):
-            found = _run(model, case, fold=path == "folded")
+        is_finite = True
+        for path, network in paths.items():
+            found = _run(network, case, fold=path != "unfolded")
+            is_finite &= bool(np.isfinite(found.per_protein).all())
             for what in ("tokens", "per_protein", "per_residue"):
                 gap = difference(getattr(expected, what), getattr(found, what))
                 yield Check(case, path, what, gap)
@@ -38,7 +44,7 @@ def run_checks(model: ProteinBERT, recording: Recording) -> Iterator[Check]:
                 gap = difference(expected.attention[head], found.attention[head])
                 yield Check(case, path, "attention", gap)
         # The embedder would stop at NaN, which has failed above already.
-        if not case.annotations.any() and np.isfinite(found.per_protein).all():
+        if not case.annotations.any() and is_finite:
             (embedded,) = Embedder(model, layer="all", seq_len=case.seq_len).stream([case.sequence])
             yield Check(case, "embed", "per_protein", difference(expected.per_protein, embedded))
 

@@ -106,8 +106,8 @@ def _weights(source: str | None, origin: str) -> "Weights":
     from ..data.files import input_path
     from ..data.sniff import ZIP_MAGIC, read_head
     from ..weights.arrays import SEEDED_ORIGIN
-    from ..weights.official_pickle import read_official
     from ..weights.seeded import SEEDED
+    from ..weights.tensorflow_files import read_official
 
     source = source or (SEEDED if origin == SEEDED_ORIGIN else None)
     if source and source != SEEDED:

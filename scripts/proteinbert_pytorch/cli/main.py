@@ -15,6 +15,8 @@ from . import (
     finetune,
     pack,
     predict,
+    pretrain,
+    scan,
     selfcheck,
     trace,
 )
@@ -24,7 +26,7 @@ COMMANDS = {
     module.__name__.rpartition(".")[2]: module
     for module in (
         *(download, convert, export, selfcheck),
-        *(embed, attention, finetune, predict, evaluate),
+        *(embed, attention, finetune, predict, evaluate, scan, pretrain),
         *(trace, compare, doctor, pack),
     )
 }

@@ -87,7 +87,7 @@ def add_output(parser: argparse.ArgumentParser, metavar: str, default: str | Non
     )
 
 
-def add_attention(parser: argparse.ArgumentParser, default_plot: str | None = None) -> None:
+def add_plot(parser: argparse.ArgumentParser, default_plot: str | None = None) -> None:
     parser.add_argument(
         "--plot",
         metavar="F.png",
@@ -95,6 +95,10 @@ def add_attention(parser: argparse.ArgumentParser, default_plot: str | None = No
         help="draw one protein's heatmap" + f" (default: {default_plot})" * bool(default_plot),
     )
     parser.add_argument("--plot-id", metavar="ID", help="which protein (default: the first)")
+
+
+def add_attention(parser: argparse.ArgumentParser, default_plot: str | None = None) -> None:
+    add_plot(parser, default_plot)
     parser.add_argument(
         "--baseline",
         metavar="FILE|seeded",

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..data.files import output_path
 
-_READ = ("input", "weights", "baseline", "reference", "candidate", "variants")
+_READ = ("input", "weights", "baseline", "reference", "candidate")
 
 
 def check_output(args: argparse.Namespace, path: str, suffixes: Iterable[str]) -> Path:

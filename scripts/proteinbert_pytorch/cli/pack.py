@@ -42,8 +42,8 @@ def run(args: argparse.Namespace) -> int:
     from ..data.files import file_sha256, input_path
     from ..pack import Target, write_pack
     from ..weights import published
-    from ..weights.official_pickle import read_official
     from ..weights.seeded import SEEDED
+    from ..weights.tensorflow_files import read_official
     from .outputs import check_output
 
     archive = check_output(args, args.output, [".tar", ".gz", ".tgz"])

@@ -8,10 +8,9 @@ example:
 """
 
 import argparse
-from collections import deque
 
 from . import options
-from .running import DONE, print_json
+from .running import DONE
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,35 +22,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ..data.files import write_json
-    from ..data.formats import PREDICTIONS, stamp
-    from ..data.predictions import prediction_header, prediction_rows, residue_rows
-    from ..data.spreadsheet import write_csv
+    from ..data.predictions import prediction_header, prediction_rows
     from ..progress import progress
-    from .inputs import open_input, summary
+    from .inputs import open_input
     from .outputs import check_output
+    from .tables import report_table, write_table
 
     target = check_output(args, args.output, [".csv", ".tsv"])
     with open_input(args) as records:
         from ..predictor import Predictor
         from .models import open_model
 
-        with (
-            open_model(args) as (weights, model, world),
-            progress(len(records.ids), "proteins") as bar,
-        ):
+        with open_model(args) as (weights, model, world):
             predictor = Predictor(
                 model, seq_len=args.seq_len, precision=args.precision, world=world
             )
             task, seq_lens = predictor.task, map(predictor.padded_length, records.lengths)
-            outputs = predictor.stream(records.sequences(), bar.update)
-            if not world.is_main:
-                deque(outputs, maxlen=0)
-                return DONE
-            rows = residue_rows if task.per_residue else prediction_rows
-            write_csv(target, prediction_header(task), rows(task, records, seq_lens, outputs))
-    report = {"task": str(task), "layer": "head", "seq_len_rule": str(args.seq_len)}
-    report |= summary(target, records, weights, args.precision)
-    write_json(stamp(PREDICTIONS) | report, target.with_name(f"{target.name}.json"))
-    print_json(report)
+            with progress(len(records.ids), "proteins") as bar:
+                outputs = predictor.stream(records.sequences(), bar.update)
+                rows = prediction_rows(task, records, seq_lens, outputs)
+                write_table(target, prediction_header(task), rows)
+    report_table(args, target, records, weights)
     return DONE

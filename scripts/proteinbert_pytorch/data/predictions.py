@@ -10,30 +10,28 @@ from ..tasks import THRESHOLD, Task
 from .records import Records
 
 
+def prediction_columns(task: Task) -> list[str]:
+    return ["prediction", *(f"probability_{name}" for name in task.classes)]
+
+
 def prediction_header(task: Task) -> list[str]:
-    place = ["position", "residue"] if task.per_residue else []
-    probabilities = [f"probability_{name}" for name in task.classes]
-    return ["id", *place, "prediction", *probabilities, "seq_len"]
+    return ["id", *["position", "residue"] * task.per_residue, *prediction_columns(task), "seq_len"]
 
 
 def prediction_rows(
     task: Task, records: Records, seq_lens: Iterable[int], outputs: Iterable[NDArray[Any]]
 ) -> Iterator[list[object]]:
-    for name, seq_len, output in zip(records.ids, seq_lens, outputs, strict=True):
-        yield [name, *_cells(task, output), seq_len]
-
-
-def residue_rows(
-    task: Task, records: Records, seq_lens: Iterable[int], outputs: Iterable[NDArray[Any]]
-) -> Iterator[list[object]]:
     for name, seq, seq_len, output in zip(
         records.ids, records.sequences(), seq_lens, outputs, strict=True
     ):
+        if not task.per_residue:
+            yield [name, *prediction_cells(task, output), seq_len]
+            continue
         for position, (residue, values) in enumerate(zip(seq, output, strict=True), start=1):
-            yield [name, position, residue, *_cells(task, values), seq_len]
+            yield [name, position, residue, *prediction_cells(task, values), seq_len]
 
 
-def _cells(task: Task, output: NDArray[Any]) -> list[object]:
+def prediction_cells(task: Task, output: NDArray[Any]) -> list[object]:
     if task.kind == "numeric":
         return [output[0]]
     if task.kind == "binary":

@@ -21,12 +21,12 @@ _NOT_UTF8 = (
 
 def read_entries(path: Path, columns: Columns) -> Iterator[Entry]:
     try:
-        yield from _entries(_lines(path), columns)
+        yield from _entries(read_lines(path), columns)
     except ProteinBertError as error:
         raise ProteinBertError(f"cannot read {path}: {error}") from error
 
 
-def _lines(path: Path) -> Iterator[str]:
+def read_lines(path: Path) -> Iterator[str]:
     try:
         with xopen(path, "rt", encoding="utf-8", threads=0) as file:
             for line in file:

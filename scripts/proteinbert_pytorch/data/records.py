@@ -50,11 +50,14 @@ class Records:
 
     def sequences(self) -> Iterator[str]:
         """Each call keeps its own place, so two can be read side by side."""
-        self._spool.flush()
         offset = 0
         for length in self.lengths:
-            yield os.pread(self._spool.fileno(), length, offset).decode()
+            yield self.sequence_at(offset, length)
             offset += length + 1
+
+    def sequence_at(self, offset: int, length: int) -> str:
+        """The spool has one sequence a line."""
+        return os.pread(self._spool.fileno(), length, offset).decode()
 
     def skipped_as_json(self) -> str:
         return json.dumps([record._asdict() for record in self.skipped], ensure_ascii=False)
@@ -104,6 +107,7 @@ def open_records(
             log.warning("skipped %s", record)
         cleaner.report()
         records.counts = dict(cleaner.counts)
+        spool.flush()
         yield records
 
 

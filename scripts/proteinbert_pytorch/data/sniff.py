@@ -3,6 +3,7 @@
 from pathlib import Path
 
 ZIP_MAGIC = b"PK\x03\x04"
+HDF5_MAGIC = b"\x89HDF"
 HEAD_BYTES = 512
 
 

@@ -10,16 +10,14 @@ from numpy.typing import NDArray
 
 from ..data.files import atomic_output
 from ..data.formats import EMBEDDINGS, VERSIONS
-from ..data.sniff import ZIP_MAGIC, read_head
+from ..data.sniff import HDF5_MAGIC, ZIP_MAGIC, read_head
 from ..errors import ProteinBertError
 
 Arrays = dict[str, NDArray[Any]]
 
-_HDF5_MAGIC = b"\x89HDF"
-
 
 def holds_arrays(path: Path) -> bool:
-    return read_head(path).startswith((ZIP_MAGIC, b"PK\x05\x06", _HDF5_MAGIC))
+    return read_head(path).startswith((ZIP_MAGIC, b"PK\x05\x06", HDF5_MAGIC))
 
 
 def write_arrays(arrays: Mapping[str, Any], target: Path) -> None:
@@ -28,7 +26,7 @@ def write_arrays(arrays: Mapping[str, Any], target: Path) -> None:
 
 
 def read_arrays(path: Path) -> Arrays:
-    read = _read_hdf5 if read_head(path).startswith(_HDF5_MAGIC) else _read_npz
+    read = _read_hdf5 if read_head(path).startswith(HDF5_MAGIC) else _read_npz
     try:
         arrays = read(path)
     except (ValueError, KeyError, EOFError, OSError, zipfile.BadZipFile, MemoryError) as error:

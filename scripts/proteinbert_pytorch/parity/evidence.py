@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..architecture import weighted_layers
+from ..architecture import unusable_layers, weighted_layers
 from ..data.formats import ATTENTION, TRACE, stamp
 from ..data.records import Records
 from ..data.tokens import SeqLen, padded_length
@@ -26,7 +26,8 @@ NO_TOKEN = -1  # past a record's own seq_len
 def record_trace(side: Side, records: Records, rule: SeqLen) -> Arrays:
     """Tokens, a digest of each weight, and the output of each layer that has weights."""
     config, held = side.weights.config, side.held_arrays()
-    layers = weighted_layers(config)
+    lost = unusable_layers(config, side.weights.absent)
+    layers = [layer for layer in weighted_layers(config) if layer.name not in lost]
     names = [layer.name for layer in layers]
     seq_lens = _seq_lens(side, records, rule)
     _check_size(len(seq_lens) * sum(x.width * max(seq_lens) ** x.per_residue for x in layers))
@@ -50,6 +51,9 @@ def record_attention(
     _check_size(n_values * (3 if baseline else 1))
     if baseline and baseline.weights.config != config:
         raise ProteinBertError("the baseline is a network of another size")
+    for each in filter(None, (side, baseline)):
+        if any("attention" in name for name in each.weights.absent):
+            each.weights.check_whole("attention")
     arrays = _heading(ATTENTION, side, records, seq_lens)
     arrays["sequences"] = np.array(list(records.sequences()))
     arrays["attention"] = _stack(list(_each(records, seq_lens, side.heads)), axis=2)

@@ -21,7 +21,8 @@ def trace_lines(trace: Arrays) -> Iterator[str]:
     for name, seq_len, tokens in zip(trace["ids"], trace["seq_len"], trace["tokens"], strict=True):
         yield f"protein {name}: seq_len {seq_len}, tokens {' '.join(map(str, tokens[:8]))} ..."
     for layer in weighted_layers(ModelConfig(**json.loads(str(trace["config"])))):
-        output = trace[layer.name]
+        if (output := trace.get(layer.name)) is None:
+            continue  # a fine-tuned file did not keep it
         summary = _summary(output.mean(dtype=float), output.std(dtype=float))
         yield f"{layer.name:30} {output.shape!s:16} {summary}"
 

@@ -1,6 +1,5 @@
 """One protein's attention: heads by residue, with totals both ways."""
 
-import math
 from pathlib import Path
 from typing import Any
 
@@ -11,20 +10,18 @@ from numpy.typing import NDArray
 
 from ..parity.array_files import Arrays
 from .canvas import picture
-
-_RESIDUES_A_ROW = 100  # the most whose letters can be read
-_MOST_ROWS = 12
+from .residues import draw_row, row_starts
 
 
 def plot_attention(arrays: Arrays, index: int, target: Path) -> None:
-    """Long proteins wrap, as text does. With a baseline, this shows the change."""
+    """With a baseline, this shows the change."""
     seq, is_change = str(arrays["sequences"][index]), "change" in arrays
     by_block = arrays["change" if is_change else "attention"][index, :, :, 1 : len(seq) + 1]
     n_blocks, n_heads, _ = by_block.shape
     heads = by_block.reshape(-1, len(seq))
     names = [f"{b + 1}.{h + 1}" for b in range(n_blocks) for h in range(n_heads)]
-    n_rows = min(math.ceil(len(seq) / _RESIDUES_A_ROW), _MOST_ROWS)
-    step = len(seq) if n_rows == 1 else max(_RESIDUES_A_ROW, math.ceil(len(seq) / n_rows))
+    starts = row_starts(len(seq))
+    n_rows, step = len(starts), starts.step
     # One sharp head would otherwise leave all the rest blank.
     top = float(np.quantile(np.abs(heads), 0.995)) or 1e-6
     scale = Normalize(-top if is_change else 0, top)
@@ -34,21 +31,13 @@ def plot_attention(arrays: Arrays, index: int, target: Path) -> None:
         grid = figure.add_gridspec(
             2 * n_rows, 2, width_ratios=(14, 1), height_ratios=(6, len(heads)) * n_rows
         )
-        for row, start in enumerate(range(0, len(seq), step)):
+        for row, start in enumerate(starts):
             axes = figure.add_subplot(grid[2 * row + 1, 0])
-            shown = heads[:, start : start + step]
-            image = axes.imshow(
-                shown,
-                cmap="RdBu_r" if is_change else "Blues",
-                norm=scale,
-                aspect="auto",
-                extent=(start + 0.5, start + shown.shape[1] + 0.5, len(heads) - 0.5, -0.5),
-            )
-            axes.set_xlim(start + 0.5, start + step + 0.5)
+            colours = "RdBu_r" if is_change else "Blues"
+            image = draw_row(axes, heads, seq, start, step, cmap=colours, norm=scale)
             axes.set_yticks(range(len(heads)), names, fontsize=6.5)
             axes.set_ylabel("block.head")
             axes.hlines(np.arange(1, n_blocks) * n_heads - 0.5, *axes.get_xlim(), "0.6", lw=0.5)
-            _label_residues(axes, seq, start, step)
             _draw_totals(figure.add_subplot(grid[2 * row, 0]), totals, start, step)
 
         beside = figure.add_subplot(grid[1, 1])
@@ -66,15 +55,6 @@ def plot_attention(arrays: Arrays, index: int, target: Path) -> None:
             "Each head adds up to 1 over the residues, START, END and the padding; "
             "only the residues are shown"
         )
-
-
-def _label_residues(axes: Axes, seq: str, start: int, step: int) -> None:
-    if step > _RESIDUES_A_ROW:
-        return  # too narrow for letters, so the axis keeps its numbers
-    positions = range(start + 1, min(start + step, len(seq)) + 1)
-    labels = [seq[n - 1] + (f"\n{n}" if n % 10 == 0 or n == 1 else "") for n in positions]
-    axes.set_xticks(positions, labels, fontsize=7.5, family="monospace")
-    axes.tick_params(axis="x", length=0)
 
 
 def _draw_totals(axes: Axes, totals: NDArray[Any], start: int, step: int) -> None:

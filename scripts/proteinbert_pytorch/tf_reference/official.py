@@ -3,6 +3,7 @@
 import os
 import tempfile
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,8 @@ from ..architecture import ModelConfig
 from ..data.files import PathLike
 from ..data.tokens import SeqLen, padded_length
 from ..weights.export import official_sizes, write_official
-from ..weights.official_pickle import read_official
+from ..weights.fitting import Hints
+from ..weights.tensorflow_files import read_official
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")  # read when TensorFlow is imported
 
@@ -30,12 +32,12 @@ class Official:
 
     def __init__(self, source: PathLike | None, dilation: int = ModelConfig.dilation) -> None:
         tf.config.experimental.enable_tensor_float_32_execution(False)
-        self.weights = read_official(source, dilation)
+        self.weights = read_official(source, Hints(dilation))
         self.weights.announce()
         # The official loader runs whatever a pickle names, so it gets a copy of the arrays alone.
         with tempfile.TemporaryDirectory() as folder:
             dump = Path(folder, "weights.pkl")
-            write_official(self.weights, dump)
+            write_official(replace(self.weights, absent=()), dump)
             self.generator, self.encoder = load_pretrained_model_from_dump(
                 str(dump),
                 create_model,

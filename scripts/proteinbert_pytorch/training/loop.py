@@ -20,11 +20,13 @@ from .schedule import Epoch, Schedule
 class Objective(Protocol):
     """The data and the loss of one stage."""
 
-    n_train: int
-    n_valid: int
+    def training_batches(self, random: np.random.RandomState) -> Sequence[Sequence[Any]]:
+        """One epoch's."""
 
-    def losses(self, indices: Sequence[int], *, training: bool) -> Iterator[Tensor]:
-        """The sum of these training or validation records' losses, in parts."""
+    def validation_batches(self) -> Sequence[Sequence[Any]]: ...
+
+    def losses(self, batch: Sequence[Any], *, training: bool) -> Iterator[Tensor]:
+        """The sum of these records' losses, in parts. `batch` may be a share of one, or empty."""
 
 
 class Trainer:
@@ -35,13 +37,12 @@ class Trainer:
         objective_for: Callable[[Stage], Objective],
         *,
         seed: int,
-        shuffle: bool = True,
         world: World = ALONE,
         on_step: Callable[[Stage, float], object] = lambda stage, loss: None,
     ) -> None:
         self.history: list[Epoch] = []
         self._model, self._stages, self._objective_for = model, stages, objective_for
-        self._seed, self._shuffle, self._on_step = seed, shuffle, on_step
+        self._seed, self._on_step = seed, on_step
         self._world = world
         self._enter(0)
 
@@ -76,16 +77,23 @@ class Trainer:
         self._adam.restore(state["adam"])
         self._model.load_state_dict(state["trained"], strict=False)
 
-    def train_step(self, objective: Objective, indices: Sequence[int]) -> float:
+    def train_step(self, objective: Objective, batch: Sequence[Any]) -> float:
         """One update, from the mean loss of these records, however many processes share them."""
         parts = []
-        for part in objective.losses(self._world.share(indices), training=True):
-            (part / len(indices)).backward()
+        for part in objective.losses(self._world.share(batch), training=True):
+            (part / len(batch)).backward()
             parts.append(part.detach())
-        loss = self._total(parts) / len(indices)
+        loss = self._total(parts) / len(batch)
         self._world.sum_gradients(list(self._trained.values()))
         self._adam.step(self._schedule.lr)
         return loss
+
+    @torch.no_grad()
+    def validation_loss(self, objective: Objective) -> float:
+        batches = objective.validation_batches()
+        mine = self._world.share(batches)
+        parts = [part for batch in mine for part in objective.losses(batch, training=False)]
+        return self._total(parts) / sum(map(len, batches))
 
     def _enter(self, number: int, keep_adam: bool = False) -> None:
         self._number, self._stage = number, self._stages[number]
@@ -106,31 +114,28 @@ class Trainer:
         # Seeded by its place in the run, so that a resumed epoch draws what it would have drawn.
         random = np.random.RandomState([self._seed, self._number, schedule.epochs_done])
         torch.manual_seed(random.randint(2**31) + self._world.rank)
-        order = random.permutation(objective.n_train) if self._shuffle else range(objective.n_train)
+        batches = objective.training_batches(random)
         total = 0.0
         title = f"{stage.name}, epoch {schedule.epochs_done + 1}"
-        batches = _batches(list(map(int, order)), stage.batch_size)
         with passing_progress(len(batches), title) as bar:
-            for indices in batches:
-                loss = self.train_step(objective, indices)
+            for batch in batches:
+                loss = self.train_step(objective, batch)
                 self._on_step(stage, loss)
-                total += loss * len(indices)
+                total += loss * len(batch)
                 bar.update()
-        valid_loss = self._validate(objective)
+        valid_loss = self.validation_loss(objective)
         epoch = Epoch(
-            stage.name, schedule.epochs_done + 1, schedule.lr, total / objective.n_train, valid_loss
+            stage.name,
+            schedule.epochs_done + 1,
+            schedule.lr,
+            total / sum(map(len, batches)),
+            valid_loss,
         )
         self.history.append(epoch)
-        schedule.end_epoch(valid_loss)
+        schedule.end_epoch(valid_loss, stage.adaptive)
         if schedule.epochs_since_best == 0:
             self._best = self._snapshot()
         return epoch
-
-    @torch.no_grad()
-    def _validate(self, objective: Objective) -> float:
-        batches = self._world.share(_batches(range(objective.n_valid), self._stage.batch_size))
-        parts = [part for batch in batches for part in objective.losses(batch, training=False)]
-        return self._total(parts) / objective.n_valid
 
     def _snapshot(self) -> dict[str, Tensor]:
         return {name: value.detach().cpu().clone() for name, value in self._trained.items()}
@@ -145,7 +150,3 @@ class Trainer:
                 "Lower the learning rate, rescale numeric labels, or use fp32"
             )
         return loss
-
-
-def _batches(indices: Sequence[int], size: int) -> list[Sequence[int]]:
-    return [indices[start : start + size] for start in range(0, len(indices), size)]

@@ -2,13 +2,16 @@
 
 import math
 import typing
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
 from ..errors import ProteinBertError
 from ..tasks import KINDS
 
-_MAX_SEQ_LEN = 65_536  # the last stage doubles it
+_RANGES = {
+    "seq_len": (3, 65_536),  # the last stage doubles it
+    **dict.fromkeys(("seed", "final_epochs", "feature_cache_mb"), (0, 2**31)),
+}
 
 
 class Stage(NamedTuple):
@@ -18,6 +21,7 @@ class Stage(NamedTuple):
     seq_len: int
     batch_size: int
     max_epochs: int
+    adaptive: bool = True  # whether the validation loss cuts the rate and stops it
 
 
 def setting(default: Any, help: str) -> Any:
@@ -71,22 +75,7 @@ class Recipe:
     feature_cache_mb: int = setting(2048, "memory for stage 1's features; the rest are recomputed")
 
     def __post_init__(self) -> None:
-        rules = {
-            "max_epochs": (self.max_epochs >= 1, "1 or more"),
-            "final_epochs": (self.final_epochs >= 0, "0 or more"),
-            "seq_len": (3 <= self.seq_len <= _MAX_SEQ_LEN, f"from 3 to {_MAX_SEQ_LEN}"),
-            "batch_size": (self.batch_size >= 1, "1 or more"),
-            "head_lr": (0 < self.head_lr < math.inf, "above 0"),
-            "lr": (0 < self.lr < math.inf, "above 0"),
-            "final_lr": (0 < self.final_lr < math.inf, "above 0"),
-            "dropout": (0 <= self.dropout < 1, "from 0 to below 1"),
-            "seed": (0 <= self.seed < 2**32, "from 0 to 4294967295"),
-            "precision": (self.precision in ("fp32", "bf16"), "fp32 or bf16 for training"),
-            "feature_cache_mb": (self.feature_cache_mb >= 0, "0 or more"),
-        }
-        for name, (holds, expected) in rules.items():
-            if not holds:
-                raise ProteinBertError(f"{name} must be {expected}, not {getattr(self, name)!r}")
+        _check(self)
 
     def stages(self) -> list[Stage]:
         half_batch = max(self.batch_size // 2, 1)
@@ -96,3 +85,57 @@ class Recipe:
             Stage("long", False, self.final_lr, 2 * self.seq_len, half_batch, self.final_epochs),
         ]
         return [stage for stage in stages[not self.head_stage :] if stage.max_epochs]
+
+
+@dataclass(frozen=True)
+class PretrainingInputs:
+    input: str | None = None
+    weights: str | None = setting(None, "a weights file, or seeded (default: the published ones)")
+    from_scratch: bool = setting(False, "start a new network of the published size")
+    seq_column: str | None = setting(None, "a table's column of sequences")
+    id_column: str | None = setting(None, "a table's column of ids")
+    skip_invalid: bool = setting(False, "list invalid records and go on without them")
+
+
+@dataclass(frozen=True)
+class Pretraining:
+    """The defaults are the original's, except that it trained until it was stopped."""
+
+    max_epochs: int = setting(10, "epochs; each ends with a checkpoint and the held-out loss")
+    steps_per_epoch: int = setting(100, "batches an epoch, drawn at random")
+    seq_len: int | None = setting(None, "one length, in place of 128, 512 and 1024")
+    batch_size: int | None = setting(None, "in place of 128, 64 and 32 for those lengths")
+    lr: float = setting(2e-4, "learning rate")
+    held_out: int = setting(512, "the most records to hold out, of a twentieth")
+    seed: int = setting(0, "of the order, the noise and a new network")
+    precision: str = setting("fp32", "fp32 or bf16")
+
+    def __post_init__(self) -> None:
+        _check(self)
+
+    def batch_sizes(self) -> dict[int, int]:
+        """For each seq_len."""
+        usual = {128: 128, 512: 64, 1024: 32}
+        lengths = [self.seq_len] if self.seq_len else usual
+        return {length: self.batch_size or usual.get(length, 32) for length in lengths}
+
+    def stages(self) -> list[Stage]:
+        seq_len, batch_size = max(self.batch_sizes().items())
+        return [Stage("pretrain", False, self.lr, seq_len, batch_size, self.max_epochs, False)]
+
+
+def _check(settings: Any) -> None:
+    for name, value in asdict(settings).items():
+        if value is None or isinstance(value, bool):
+            continue
+        if name == "precision":
+            holds, expected = value in ("fp32", "bf16"), "fp32 or bf16 for training"
+        elif name == "dropout":
+            holds, expected = 0 <= value < 1, "from 0 to below 1"
+        elif name.endswith("lr"):
+            holds, expected = 0 < value < math.inf, "above 0"
+        else:
+            least, most = _RANGES.get(name, (1, 2**31))
+            holds, expected = least <= value <= most, f"from {least} to {most}"
+        if not holds:
+            raise ProteinBertError(f"{name} must be {expected}, not {value!r}")

@@ -2,9 +2,11 @@
 
 import contextlib
 import fcntl
+import json
 import logging
 import os
 from collections.abc import Iterator, Mapping
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +22,7 @@ from ..plots.losses import plot_losses
 from ..weights.arrays import Weights
 from .loop import Trainer
 from .schedule import Epoch
+from .settings import resolve
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +30,10 @@ log = logging.getLogger(__name__)
 class RunFolder:
     """Under torchrun, every process reads it, and only the main one writes."""
 
-    def __init__(self, path: PathLike) -> None:
+    def __init__(self, path: PathLike, *, resume: bool, force: bool) -> None:
+        if resume and force:
+            raise ProteinBertError("choose --resume or --force, not both")
+        self._resume, self._force = resume, force
         self.path = Path(path).expanduser()
         self.settings = self.path / "settings.yaml"
         self.checkpoint = self.path / "checkpoint.pt"
@@ -40,23 +46,38 @@ class RunFolder:
         every = (self.metrics, self.checkpoint, self.model, self.history, self.plot, self.settings)
         return [path for path in every if path.exists()]
 
-    def check_use(self, *, resume: bool, force: bool, weights: PathLike | None) -> None:
-        if resume and force:
-            raise ProteinBertError("choose --resume or --force, not both")
+    def resolve(
+        self, given: Mapping[str, Any], config: PathLike | None, *groups: type
+    ) -> list[Any]:
+        """The run's settings, an instance of each group, if the folder can take that run."""
+        resumed = self.settings if self._resume and self.settings.exists() else None
+        stated = {name: value for name, value in given.items() if value is not None}
+        settings = resolve(stated, config, resumed, *groups)
+        self._check_use(settings[0].weights)
+        return settings
+
+    def finished(self) -> dict[str, Any] | None:
+        """The metrics of a resumed run that has nothing left to do."""
+        if not (self._resume and self.metrics.exists()):
+            return None
+        log.info("the run in %s has already finished", self.path)
+        return dict(json.loads(self.metrics.read_bytes()))
+
+    def _check_use(self, weights: PathLike | None) -> None:
         if self.path.exists() and not self.path.is_dir():
             raise ProteinBertError(f"the output {self.path} is a file, not a folder")
         if weights and Path(weights).expanduser().resolve() == self.model.resolve():
             raise ProteinBertError(f"{self.model} is also the input: choose another --output")
-        if self.files() and not (resume or force):
+        if self.files() and not (self._resume or self._force):
             raise ProteinBertError(
                 f"{self.path} already holds a run. Pass --resume to go on with it, "
                 "--force to replace it, or another --output"
             )
-        if resume and self.files() and not self.settings.exists():
+        if self._resume and self.files() and not self.settings.exists():
             raise ProteinBertError(f"{self.path} has no settings.yaml, so it cannot be resumed")
 
     @contextlib.contextmanager
-    def opened(self, settings: Mapping[str, Any], *, force: bool) -> Iterator[None]:
+    def opened(self, settings: Mapping[str, Any]) -> Iterator[None]:
         """Take the folder for this process alone, and save the settings in it."""
         if not is_main():
             yield
@@ -68,7 +89,7 @@ class RunFolder:
                 fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 raise ProteinBertError(f"another process is training in {self.path}") from None
-            for stale in [*self.path.glob(".*.partial"), *(self.files() if force else [])]:
+            for stale in [*self.path.glob(".*.partial"), *(self.files() if self._force else [])]:
                 stale.unlink()
             if not self.settings.exists():
                 with atomic_output(self.settings) as partial:
@@ -78,9 +99,11 @@ class RunFolder:
         finally:
             os.close(handle)
 
-    def train(self, trainer: Trainer, identity: Mapping[str, str], *, resume: bool) -> None:
+    def train(self, trainer: Trainer, data_digest: str, start: Weights, recipe: Any) -> None:
         """Save each epoch. With `resume`, go on from the last one saved, if any."""
-        if resume and self.checkpoint.exists():
+        identity = {"the data": data_digest, "the starting weights": start.sha256}
+        identity |= {name: str(value) for name, value in asdict(recipe).items()}
+        if self._resume and self.checkpoint.exists():
             trainer.restore(self._read_checkpoint(identity))
         for epoch in trainer.epochs():
             if is_main():
@@ -111,7 +134,9 @@ class RunFolder:
             contents = load_plain(self.checkpoint, RUN)
         except ProteinBertError as error:
             raise ProteinBertError(f"cannot resume from {self.checkpoint}: {error}") from error
-        if changed := [name for name, value in identity.items() if contents.get(name) != value]:
+        if changed := [
+            name for name, value in identity.items() if contents.get(name, value) != value
+        ]:
             raise ProteinBertError(
                 f"cannot resume {self.path}, since these have changed:\n{bullet_list(changed)}"
             )

@@ -31,8 +31,10 @@ class Schedule:
     epochs_since_best: int = 0
     plateau_loss: float = math.inf  # moves only on a gain of PLATEAU_GAIN
 
-    def end_epoch(self, valid_loss: float) -> None:
+    def end_epoch(self, valid_loss: float, adaptive: bool) -> None:
         self.epochs_done += 1
+        if not adaptive:
+            return
         if valid_loss < self.plateau_loss - PLATEAU_GAIN:
             self.plateau_loss = valid_loss
         elif self.lr > MIN_LR:

@@ -11,9 +11,9 @@ import yaml
 from ..data.files import PathLike, input_path
 from ..data.formats import RUN, VERSIONS
 from ..errors import ProteinBertError, bullet_list
-from .recipe import Recipe, value_type
+from .recipe import value_type
 
-_PATHS = ("train", "valid", "test", "data_dir", "weights")
+_PATHS = ("input", "train", "valid", "test", "data_dir", "weights")
 
 
 def read_yaml(path: PathLike) -> dict[str, Any]:
@@ -40,7 +40,7 @@ def build(values: Mapping[str, Any], *groups: type) -> list[Any]:
             **{
                 f.name: _typed(f.name, values[f.name], f.type)
                 for f in fields(group)
-                if f.name in values
+                if f.name in values and (f.name, values[f.name]) != ("seq_len", "auto")
             }
         )
         for group in groups
@@ -72,8 +72,6 @@ def as_mapping(*settings: Any) -> dict[str, Any]:
 
 def _typed(name: str, value: Any, annotation: Any) -> Any:
     kind, text = value_type(annotation), str(value)
-    if name == "seq_len" and text == "auto":
-        return Recipe.seq_len
     try:
         if isinstance(value, list | dict):
             raise ValueError

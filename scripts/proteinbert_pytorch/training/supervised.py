@@ -47,16 +47,26 @@ class Supervised:
         )
         self._train = that_fit(splits.train, stage.seq_len, "training")
         self._valid = that_fit(splits.valid, stage.seq_len, "validation")
-        self.n_train, self.n_valid = len(self._train), len(self._valid)
         self._cache: dict[str, Tensor] = {}
         if stage.head_only:
             self._fill_cache(world)
 
-    def losses(self, indices: Sequence[int], *, training: bool) -> Iterator[Tensor]:
+    def training_batches(self, random: np.random.RandomState) -> list[Sequence[int]]:
+        n = len(self._train)
+        return self._batches(random.permutation(n).tolist() if self._recipe.shuffle else range(n))
+
+    def validation_batches(self) -> list[Sequence[int]]:
+        return self._batches(range(len(self._valid)))
+
+    def losses(self, batch: Sequence[int], *, training: bool) -> Iterator[Tensor]:
         data = self._train if training else self._valid
-        for members, features in self._features([data.seqs[i] for i in indices]):
+        for members, features in self._features([data.seqs[i] for i in batch]):
             logits = self._model.head(F.dropout(features, self._recipe.dropout, training))
-            yield self._loss(logits, [data.targets[indices[member]] for member in members])
+            yield self._loss(logits, [data.targets[batch[member]] for member in members])
+
+    def _batches(self, indices: Sequence[int]) -> list[Sequence[int]]:
+        size = self._stage.batch_size
+        return [indices[start : start + size] for start in range(0, len(indices), size)]
 
     def _features(self, seqs: list[str]) -> Iterator[tuple[list[int], Tensor]]:
         """Groups of indices, each with one row of features a protein or a residue."""

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,9 +20,10 @@ log = logging.getLogger(__name__)
 PUBLISHED_ORIGIN = "published"
 SEEDED_ORIGIN = "seeded (untrained)"
 
+MAX_PARAMETERS = 1_000_000_000  # 60 times the published model
+
 _ONE_BLOCK = [slot.keras_name for slot in slots(ModelConfig(n_blocks=1))]
 _ARRAYS_PER_BLOCK = sum("-block1/" in name for name in _ONE_BLOCK)
-_ARRAYS_OUTSIDE_BLOCKS = len(_ONE_BLOCK) - _ARRAYS_PER_BLOCK
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,8 +32,14 @@ class Weights:
     arrays: Sequence[Array]  # float32, in Keras's order and layout
     origin: str  # one of the two above, or the name of the file that they came from
     head: Head | None = None
+    absent: tuple[str, ...] = ()  # layers that a fine-tuned file did not keep; they hold zeros
 
     def __post_init__(self) -> None:
+        if len(self.arrays) != (expected := len(slots(self.config))):
+            raise ProteinBertError(
+                f"there are {len(self.arrays)} arrays, where {self.config.n_blocks} blocks "
+                f"need {expected}"
+            )
         problems = []
         for index, (slot, array) in enumerate(zip(slots(self.config), self.arrays, strict=True)):
             name = f"array {index} ({slot.keras_name})"
@@ -41,10 +49,17 @@ class Weights:
                 problems.append(f"{name} holds NaN or infinity")
         if problems:
             raise ProteinBertError(
-                f"the arrays are not those of a pretrained ProteinBERT:\n{bullet_list(problems)}"
+                f"the arrays are not those of a ProteinBERT:\n{bullet_list(problems)}"
             )
         if self.head:
             self.head.check(self.config)
+
+    def check_whole(self, purpose: str) -> None:
+        if self.absent:
+            raise ProteinBertError(
+                f"{purpose} needs every layer, and the file that these weights came from did not "
+                f"keep {', '.join(self.absent)}"
+            )
 
     def named(self) -> dict[str, Array]:
         """Every array under its Keras name, the head's last."""
@@ -80,24 +95,25 @@ def array_digest(array: Array) -> str:
     return hashlib.sha256(np.ascontiguousarray(array, dtype="<f4").data).hexdigest()
 
 
-def infer_config(n_annotations: int, arrays: Sequence[Array], dilation: int) -> ModelConfig:
+def infer_config(arrays: Sequence[Array], dilation: int) -> ModelConfig:
     """The sizes, from the shapes. Only the dilation leaves no trace in them."""
-    n_blocks, left_over = divmod(len(arrays) - _ARRAYS_OUTSIDE_BLOCKS, _ARRAYS_PER_BLOCK)
-    if n_blocks < 1 or left_over:
+
+    def shape(name: str, n_axes: int, block: int = 0) -> tuple[int, ...]:
+        index = _ONE_BLOCK.index(name) + block * _ARRAYS_PER_BLOCK
+        return arrays[index].shape if index < len(arrays) and arrays[index].ndim == n_axes else ()
+
+    first, conv = shape("dense-global-input/kernel", 2), shape("narrow-conv-block1/kernel", 3)
+    if not (first and conv):
+        shapes = [array.shape for array in arrays[:6]]
         raise ProteinBertError(
-            f"there are {len(arrays)} arrays, but a pretrained ProteinBERT has "
-            f"{_ARRAYS_OUTSIDE_BLOCKS} and {_ARRAYS_PER_BLOCK} a block (145 for 6 blocks)"
+            f"its {len(arrays)} arrays do not begin as ProteinBERT's do: {shapes}"
         )
-
-    def three_axes(name: str) -> tuple[int, ...]:
-        index = _ONE_BLOCK.index(name)
-        shape = arrays[index].shape
-        if len(shape) != 3:
-            raise ProteinBertError(f"array {index} ({name}) has shape {shape}, not three axes")
-        return shape
-
-    kernel_size, d_seq, _ = three_axes("narrow-conv-block1/kernel")
-    n_heads, d_global, d_key = three_axes("global-attention-block1/Wq")
-    return ModelConfig(
-        n_annotations, d_seq, d_global, n_blocks, n_heads, d_key, kernel_size, dilation
-    )
+    n_blocks = 1
+    while shape("narrow-conv-block1/kernel", 3, n_blocks) == conv:
+        n_blocks += 1
+    # A one-block model that was tuned per residue has lost its only attention.
+    n_heads, d_global, d_key = shape("global-attention-block1/Wq", 3) or (1, first[1], 1)
+    config = ModelConfig(first[0], conv[1], d_global, n_blocks, n_heads, d_key, conv[0], dilation)
+    if (declared := sum(math.prod(slot.shape) for slot in slots(config))) > MAX_PARAMETERS:
+        raise ProteinBertError(f"its shapes imply {declared} values; the limit is {MAX_PARAMETERS}")
+    return config

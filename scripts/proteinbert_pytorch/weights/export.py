@@ -34,6 +34,7 @@ class _Object:
 
 def write_official(weights: Weights, target: Path) -> None:
     """The network without any head, for the official `load_pretrained_model_from_dump`."""
+    weights.check_whole("the official weights file")
     _dump((weights.config.n_annotations, list(weights.arrays), None), target)
 
 
@@ -53,7 +54,7 @@ def write_generator(weights: Weights, target: Path) -> None:
         "model_generation",
         "PretrainingModelGenerator",
         **shared,
-        model_weights=list(weights.arrays),
+        model_weights=None if weights.absent else list(weights.arrays),
         create_model_function=_Name(_NETWORK, "create_model"),
         n_annotations=config.n_annotations,
         create_model_kwargs=official_sizes(config),

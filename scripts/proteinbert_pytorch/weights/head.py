@@ -1,6 +1,5 @@
 """The linear layer that fine-tuning puts on top of the network."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +8,7 @@ from ..architecture import Layer, ModelConfig, select_layers
 from ..data.tokens import check_seq_len
 from ..errors import ProteinBertError
 from ..tasks import Task
-from .table import Array
+from .table import Array, glorot_bound
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +37,7 @@ class Head:
 def new_head(config: ModelConfig, task: Task, seq_len: int, seed: int) -> Head:
     """Glorot-uniform, as in Keras, but drawn by NumPy, so that both frameworks can start alike."""
     width = sum(layer.width for layer in select_layers(config, "all", task.per_residue))
-    bound = math.sqrt(6 / (width + task.n_outputs))
+    bound = glorot_bound((width, task.n_outputs))
     kernel = np.random.RandomState(seed).uniform(-bound, bound, (width, task.n_outputs))
     bias = np.zeros(task.n_outputs, np.float32)
     return Head(task, "all", seq_len, kernel.astype(np.float32), bias)

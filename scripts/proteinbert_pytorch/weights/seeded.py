@@ -1,4 +1,4 @@
-"""Untrained weights that are the same on every machine, for checks and trial runs."""
+"""Untrained weights that are the same on every machine, for checks, trials and new models."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -7,7 +7,7 @@ import numpy as np
 
 from ..architecture import ModelConfig
 from .arrays import SEEDED_ORIGIN, Weights
-from .table import Array, Slot, slots
+from .table import Array, Slot, glorot_bound, slots
 
 SEEDED = "seeded"  # what a user writes in place of a file name
 
@@ -15,6 +15,19 @@ SEEDED = "seeded"  # what a user writes in place of a file name
 def seeded_weights(config: ModelConfig | None = None, seed: int = 0) -> Weights:
     config = config or ModelConfig()
     return Weights(config, list(_draw_all(config, seed)), SEEDED_ORIGIN)
+
+
+def initial_weights(config: ModelConfig, seed: int) -> Weights:
+    """Drawn as Keras draws a new network."""
+    random, arrays = np.random.RandomState(seed), []
+    for slot in slots(config):
+        if len(slot.shape) == 1:
+            values = np.full(slot.shape, float(slot.variable == "gamma"))
+        else:
+            bound = 0.05 if slot.variable == "embeddings" else glorot_bound(slot.shape)
+            values = random.uniform(-bound, bound, slot.shape)
+        arrays.append(values.astype(np.float32))
+    return Weights(config, arrays, "scratch")
 
 
 def is_seeded(arrays: Sequence[Array]) -> bool:
@@ -41,8 +54,7 @@ def _draw(slot: Slot, random: np.random.RandomState) -> Array:
     elif slot.variable == "Wv":
         bound = math.sqrt(3 / slot.shape[1])
     else:
-        *taps, d_in, d_out = slot.shape
-        bound = math.sqrt(6 / (math.prod(taps) * (d_in + d_out)))  # Glorot
+        bound = glorot_bound(slot.shape)
     centre = 1.0 if slot.variable == "gamma" else 0.0
     # Separate array operations, which no compiler can fuse into differently rounded ones.
     return ((2 * random.random_sample(slot.shape) - 1) * bound + centre).astype(np.float32)

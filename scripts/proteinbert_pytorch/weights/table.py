@@ -1,5 +1,6 @@
 """The one table of weights: Keras name and layout on one side, PyTorch's on the other."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -39,6 +40,12 @@ def slots(config: ModelConfig) -> list[Slot]:
         for layer in layers(config).values()
         for variable, shape in _shapes(layer, config).items()
     ]
+
+
+def glorot_bound(shape: tuple[int, ...]) -> float:
+    """Keras draws a new kernel uniformly within this."""
+    *taps, d_in, d_out = shape
+    return math.sqrt(6 / (math.prod(taps) * (d_in + d_out)))
 
 
 def _shapes(layer: Layer, config: ModelConfig) -> dict[str, tuple[int, ...]]:

@@ -1,0 +1,108 @@
+"""Predict the effect of every single substitution, or of listed variants.
+
+It needs a fine-tuned per-protein model. Each row is what `predict` gives for the mutated sequence,
+with `effect`: the mutant's value or probability less the wild type's.
+
+examples:
+  proteinbert scan protein.fasta --weights run/model.pt --output scan.csv --plot scan.png
+  proteinbert scan protein.fasta --weights run/model.pt --output two.csv --variants A24G A24G:L30P
+"""
+
+import argparse
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ..errors import ProteinBertError
+from . import options
+from .running import DONE
+
+if TYPE_CHECKING:
+    from ..data.records import Records
+    from ..data.variants import Variant
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_output(parser, "F.csv")
+    parser.add_argument(
+        "--variants",
+        metavar="A24G",
+        nargs="+",
+        help="these alone, with positions from 1; or a file with one a line",
+    )
+    parser.add_argument(
+        "--class",
+        dest="class_name",
+        metavar="NAME",
+        help="whose probability the effect is on (default: the wild type's likeliest)",
+    )
+    options.add_plot(parser)
+    options.add_input(parser)
+    options.add_model(parser)
+    options.add_device(parser)
+    options.add_precision(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from ..data.variants import every_single
+    from ..progress import progress
+    from .inputs import open_input, record_to_plot
+    from .outputs import check_output, check_plot
+    from .tables import report_table, write_table
+
+    target, picture = check_output(args, args.output, [".csv", ".tsv"]), check_plot(args)
+    with open_input(args) as records:
+        drawn, listed = record_to_plot(args, records), _listed_variants(args, records, target)
+        from ..plots.scan import plot_scan
+        from ..predictor import Predictor
+        from ..scan import Scanner
+        from .models import open_model
+
+        with open_model(args) as (weights, model, world):
+            predictor = Predictor(
+                model, seq_len=args.seq_len, precision=args.precision, world=world
+            )
+            scanner, kept = Scanner(predictor, args.class_name), []
+
+            def rows() -> Iterator[list[object]]:
+                for name, seq in zip(records.ids, records.sequences(), strict=True):
+                    variants = listed or list(every_single(seq))
+                    with progress(len(variants), "variants") as bar:
+                        yield from scanner.rows(name, seq, variants, bar.update)
+                    if name == records.ids[drawn]:
+                        title = f"{name[:60]}: effect on {scanner.effect_on[:60]}"
+                        kept.append(
+                            (scanner.effects, seq, f"{title}; weights: {weights.origin[:60]}")
+                        )
+
+            write_table(target, scanner.header, rows())
+    report_table(args, target, records, weights)
+    if picture and world.is_main:
+        plot_scan(*kept[0], picture)
+    return DONE
+
+
+def _listed_variants(args: argparse.Namespace, records: "Records", target: Path) -> list["Variant"]:
+    from ..data.files import output_path
+    from ..data.readers import read_lines
+    from ..data.variants import MAX_SCANNED_RESIDUES, parse_variants
+
+    if not args.variants:
+        if max(records.lengths) > MAX_SCANNED_RESIDUES:
+            raise ProteinBertError(
+                f"a whole scan takes at most {MAX_SCANNED_RESIDUES} residues, not "
+                f"{max(records.lengths)}: list the --variants that matter"
+            )
+        return []
+    if len(records.ids) > 1:
+        raise ProteinBertError(f"--variants needs an input of one protein, not {len(records.ids)}")
+    texts = args.variants
+    if len(texts) == 1 and len(texts[0]) < 255 and (path := Path(texts[0]).expanduser()).is_file():
+        output_path(target, [target.suffix.lower()], [path])
+        texts = [line for line in read_lines(path) if line.strip().casefold() not in _HEADERS]
+    words = [word for text in texts for word in re.split(r'[\s,;"]+', text) if word]
+    return parse_variants(words, next(records.sequences()))
+
+
+_HEADERS = ("variant", "variants", "mutant", "mutation", "mutations")

@@ -1,0 +1,70 @@
+"""Layers whose weights are laid out for oneDNN once, and whose activation runs in the same pass."""
+
+import torch
+from torch import Tensor, nn
+
+from ..model import GlobalAttention, attend
+
+_TYPICAL_ROWS = 2048
+
+
+class FusedDense(nn.Module):
+    def __init__(
+        self, weight: Tensor, bias: Tensor | None, dtype: torch.dtype, activation: str = "gelu"
+    ) -> None:
+        super().__init__()
+        plain = weight.detach().to(dtype).contiguous()
+        self._weight = torch.ops.mkldnn._reorder_linear_weight(plain, _TYPICAL_ROWS)
+        self._bias = None if bias is None else bias.detach().to(dtype)
+        self._dtype = dtype
+        # For GELU, an approximation of "none" means erf.
+        self._activation: tuple[str, list[float], str] = (
+            activation,
+            [],
+            "none" if activation == "gelu" else "",
+        )
+
+    def forward(self, input: Tensor) -> Tensor:
+        operands = input.to(self._dtype), self._weight, self._bias
+        return torch.ops.mkldnn._linear_pointwise(*operands, *self._activation)
+
+
+class FusedConv(nn.Module):
+    def __init__(self, conv: nn.Conv1d, dtype: torch.dtype) -> None:
+        super().__init__()
+        (taps,), (dilation,) = conv.kernel_size, conv.dilation
+        self._geometry = [0, taps // 2 * dilation], [1, 1], [1, dilation], 1
+        kernel = conv.weight.detach().to(dtype).unsqueeze(2)
+        self._kernel = torch.ops.mkldnn._reorder_convolution_weight(
+            kernel.contiguous(memory_format=torch.channels_last),
+            *self._geometry,
+            [8, conv.in_channels, 1, _TYPICAL_ROWS // 8],
+        )
+        assert conv.bias is not None
+        self._bias = conv.bias.detach().to(dtype)
+
+    def forward(self, seq: Tensor) -> Tensor:
+        image = seq.to(self._bias.dtype).unsqueeze(1).permute(0, 3, 1, 2)
+        output = torch.ops.mkldnn._convolution_pointwise(
+            image, self._kernel, self._bias, *self._geometry, "gelu", [], "none"
+        )
+        return output.permute(0, 2, 3, 1).squeeze(1)
+
+
+class FusedAttention(nn.Module):
+    """A head at a time, so that its keys and values are still in the cache when they are used."""
+
+    def __init__(self, plain: GlobalAttention, dtype: torch.dtype) -> None:
+        super().__init__()
+        self._Wq, self._dtype = plain.Wq.detach(), dtype
+        self._keys = [FusedDense(2 * head.T, None, dtype, "sigmoid") for head in plain.Wk]
+        self._values = [FusedDense(head.T, None, dtype) for head in plain.Wv]
+
+    def forward(self, glob: Tensor, seq: Tensor, counts: Tensor) -> tuple[Tensor, Tensor]:
+        seq, queries = seq.to(self._dtype), torch.tanh(glob @ self._Wq)
+        heads = [
+            attend(query[None], keys(seq)[None], values(seq)[None], counts)
+            for query, keys, values in zip(queries, self._keys, self._values, strict=True)
+        ]
+        results, weights = zip(*heads, strict=True)
+        return torch.cat(results, dim=1), torch.cat(weights, dim=1)

@@ -1,0 +1,61 @@
+"""The seam: a stand-in for a model, with the faster layers in its blocks."""
+
+import copy
+import platform
+from typing import TypeVar
+
+import torch
+from torch import nn
+
+from ..model import Conv, Dense, GlobalAttention, ProteinBERT
+from .fused import FusedAttention, FusedConv, FusedDense
+from .spectral import TILE, SpectralConv
+
+WORTH_IT_FROM = 20_000  # positions; laying out the weights costs about as much as 2,000 of them
+
+_DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
+
+M = TypeVar("M", bound=nn.Module)
+
+
+def applies_to(model: ProteinBERT, precision: str) -> bool:
+    weight = model.output_seq.weight
+    return (
+        (weight.device.type, weight.dtype) == ("cpu", torch.float32)
+        and platform.machine() == "x86_64"  # the only kind on which it has been measured
+        and torch.backends.mkldnn.is_available()
+        and bool(torch.backends.mkldnn.enabled)
+        and (precision == "fp32" or (precision == "bf16" and _has_bf16()))
+    )
+
+
+def faster(model: ProteinBERT, precision: str) -> ProteinBERT:
+    """For inference only, with the weights as they are now. `model` is not changed."""
+    stand_in = _shallow_copy(model)
+    stand_in.blocks = nn.ModuleList(map(_shallow_copy, model.blocks))
+    for block in stand_in.blocks:
+        for name, layer in list(block.named_children()):
+            setattr(block, name, _faster_layer(layer, _DTYPES[precision]))
+    return stand_in
+
+
+def _faster_layer(layer: nn.Module, dtype: torch.dtype) -> nn.Module:
+    if type(layer) is Dense:
+        return FusedDense(layer.weight, layer.bias, dtype)
+    if type(layer) is GlobalAttention:
+        return FusedAttention(layer, dtype)
+    if type(layer) is Conv and layer.kernel_size[0] % 2:
+        # bf16 is too coarse for spectra, and short kernels gain nothing from them.
+        suits_spectra = dtype == torch.float32 and 5 < layer.kernel_size[0] <= TILE // 2
+        return SpectralConv(layer) if suits_spectra else FusedConv(layer, dtype)
+    return layer
+
+
+def _shallow_copy(module: M) -> M:
+    twin = copy.copy(module)
+    twin._modules = dict(module._modules)
+    return twin
+
+
+def _has_bf16() -> bool:
+    return bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())

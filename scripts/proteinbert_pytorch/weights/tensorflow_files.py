@@ -1,0 +1,66 @@
+"""Reads any file of TensorFlow weights, told apart by content, with no TensorFlow."""
+
+import pickle
+from dataclasses import replace
+from pathlib import Path
+
+from ..architecture import ModelConfig
+from ..data.files import PathLike, file_sha256, input_path
+from ..data.sniff import HDF5_MAGIC, ZIP_MAGIC, describe_failed_download, read_head
+from ..errors import ProteinBertError
+from . import published
+from .arrays import PUBLISHED_ORIGIN, SEEDED_ORIGIN, Weights
+from .fitting import Hints, fit
+from .pickled_forms import read_pickle
+from .saved import Saved
+from .seeded import SEEDED, is_seeded, seeded_weights
+
+_OTHER_FORMATS = {
+    ZIP_MAGIC: "a zip archive, such as a PyTorch file that is already converted",
+    b"\x1f\x8b": "gzip-compressed (unpack it first)",
+}
+
+
+def read_official(source: PathLike | None, hints: Hints | None = None) -> Weights:
+    """The weights in a pickle or a Keras HDF5 file; `seeded`; or, for None, the installed ones."""
+    hints = hints or Hints()
+    if source == SEEDED:
+        return seeded_weights(ModelConfig(dilation=hints.dilation))
+    path = weights_path(published.default_pickle() if source is None else source)
+    try:
+        saved = _read(path)
+    except ProteinBertError as error:
+        raise ProteinBertError(f"cannot use {path}: {error}\n{published.HOW_TO_GET}") from error
+    try:
+        weights = fit(saved, hints, f"file {path.name}")
+    except ProteinBertError as error:
+        raise ProteinBertError(f"cannot use {path}: {error}") from error
+    if weights.config == ModelConfig() and file_sha256(path) == published.FILE_SHA256:
+        return replace(weights, origin=PUBLISHED_ORIGIN)
+    is_untrained = not weights.head and is_seeded(weights.arrays)
+    return replace(weights, origin=SEEDED_ORIGIN) if is_untrained else weights
+
+
+def weights_path(source: PathLike) -> Path:
+    if Path(source, "saved_model.pb").expanduser().exists():
+        raise ProteinBertError(
+            f"{source} is a SavedModel. First run, in .venv-tf: "
+            "scripts/tools/savedmodel_to_h5.py FOLDER --output F.h5"
+        )
+    return input_path(source, "the weights file")
+
+
+def _read(path: Path) -> Saved:
+    head = read_head(path)
+    if head.startswith(HDF5_MAGIC):
+        from .keras_h5 import read_h5  # so that `compare` needs no h5py
+
+        return read_h5(path)
+    if not head.startswith(pickle.PROTO):
+        kinds = (kind for magic, kind in _OTHER_FORMATS.items() if head.startswith(magic))
+        if kind := describe_failed_download(head) or next(kinds, None):
+            raise ProteinBertError(f"it is {kind}, not a file of TensorFlow weights")
+        # A text pickle is still read, so that the message can name what it calls.
+        if not head.startswith((pickle.MARK, pickle.GLOBAL)):
+            raise ProteinBertError(f"it is not a pickle: it starts with {head[:20]!r}")
+    return read_pickle(path)
