@@ -47,3 +47,11 @@ def test_losses_and_predictions_when_records_do_not_divide(cli, two, small_pickl
     cli(*predict, tmp_path / "one.csv").ok()
     two(*predict, tmp_path / "two.csv")
     cli("compare", tmp_path / "one.csv", tmp_path / "two.csv").ok()
+
+
+def test_pretraining_losses(cli, two, small_pickle, tmp_path):
+    fasta = write_fasta(tmp_path / "in.fasta", {f"p{n}": protein(n + 9, n) for n in range(30)})
+    pretrain = ["pretrain", fasta, "--weights", small_pickle, "--seq-len", 32, "--batch-size", 3]
+    pretrain += ["--steps-per-epoch", 4, "--max-epochs", 1, "--output"]
+    one, both = cli(*pretrain, tmp_path / "one").ok().json, two(*pretrain, tmp_path / "two").json
+    assert both["held_out_loss"] == pytest.approx(one["held_out_loss"], rel=1e-5)

@@ -1,7 +1,14 @@
 import bz2
+import csv
 import gzip
+import io
 import lzma
+import subprocess
+import sys
+import zipfile
 
+import numpy as np
+import openpyxl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -11,6 +18,23 @@ from proteinbert_pytorch.data.records import open_records
 from proteinbert_pytorch.data.tables import Columns
 
 CLEAN = {"a": "MKVLA", "b": "GGSW"}
+
+
+def workbook(**sheets):
+    book, saved = openpyxl.Workbook(), io.BytesIO()
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    book.save(saved)
+    return saved.getvalue()
+
+
+def zipped(name, text):
+    saved = io.BytesIO()
+    with zipfile.ZipFile(saved, "w") as archive:
+        archive.writestr(name, text)
+    return saved.getvalue()
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +63,15 @@ def read(tmp_path_factory):
         '\ufeff"ID";"Amino acid sequence";"Tm"\r\n"a";"MKVLA";1,5\r\n;;\r\nb;GGSW;2\r\n',
         "Sequences\n\nname, seq ,note\na, MKVLA ,\nb,GGSW\n",
         'id,seq,note\na,"MKV\nLA","two\nlines"\nb,GGSW,\n',
+        pytest.param(
+            workbook(
+                Notes=[["Made in May"]],
+                Data=[["Screen"], [], ["ID", "Sequence", "Tm"], ["a", "MKV\nLA"], ["b", "GGSW", 1]],
+            ),
+            id="workbook",
+        ),
     ],
+    ids=lambda value: None if isinstance(value, str) else "compressed",
 )
 def test_a_file_as_people_save_it_gives_the_clean_records(read, contents):
     assert read(contents) == CLEAN
@@ -55,6 +87,58 @@ def test_wrapping_and_line_ends_change_nothing(read, seqs, width, newline):
     for number, seq in enumerate(seqs):
         lines += [f">p{number}", *(seq[i : i + width] for i in range(0, len(seq), width))]
     assert list(read(newline.join(lines)).values()) == seqs
+
+
+@given(
+    seqs=st.lists(st.text("ACDEFGHIKLMNPQRSTVWY", min_size=1), min_size=1, max_size=5),
+    ids=st.lists(st.text('ab1 ,;|"=é', min_size=1).map("x{}x".format), min_size=5, unique=True),
+    delimiter=st.sampled_from(",;|\t"),
+    quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+    mark=st.sampled_from(["", "\ufeff"]),
+)
+def test_separators_and_quotes_change_nothing(read, seqs, ids, delimiter, quoting, mark):
+    text, records = io.StringIO(), dict(zip(ids, seqs, strict=False))
+    csv.writer(text, delimiter=delimiter, quoting=quoting).writerows(
+        [("id", "seq"), *records.items()]
+    )
+    assert read(mark + text.getvalue()) == records
+
+
+@given(contents=st.binary(max_size=60) | st.text('>,;"\t\n\r*- seqMK1', max_size=60))
+def test_any_bytes_give_records_or_a_message(read, contents):
+    try:
+        records = read(contents)
+    except ProteinBertError as error:
+        assert "input.dat" in str(error)
+    else:
+        assert records and all(seq.isalpha() and seq.isupper() for seq in records.values())
+
+
+@pytest.mark.parametrize(
+    "contents",
+    [
+        "MKVLAAGIVGLL\nGGSW",
+        "\ufeffmkvlaagivg ll\r\n\r\n ggsw*\r\n",
+        pytest.param(workbook(Sheet1=[["MKVLAAGIVGLL"], [], ["GGSW"]]), id="workbook"),
+    ],
+)
+def test_one_sequence_a_line(read, contents):
+    assert read(contents) == {"row1": "MKVLAAGIVGLL", "row2": "GGSW"}
+
+
+def test_a_workbooks_numbers_are_read_as_they_were_typed(read):
+    rows = [["id", "seq", "label"], [7, "MKV", 0.25], ["007", "GGS", 1], [8, "NA", True]]
+    found = read(workbook(Data=rows), columns=Columns(labelled=True))
+    assert found == {"7": "MKV", "007": "GGS", "8": "NA"}
+    assert [label for _, label in read.records.labels] == ["0.25", "1", "True"]
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_standard_input(pack, small_pickle, tmp_path):
+    command = [sys.executable, "-m", "proteinbert_pytorch", "embed", "-", "--output", "out.npz"]
+    piped = pack(b">a\nMKVLA\n>b\nGGSW\n")
+    subprocess.run([*command, "--weights", small_pickle], input=piped, cwd=tmp_path, check=True)
+    assert np.load(tmp_path / "out.npz")["ids"].tolist() == ["a", "b"]
 
 
 def test_words_for_missing_values_are_peptides_and_ids(read):
@@ -111,7 +195,16 @@ def test_an_invalid_record_is_refused_by_name_or_listed(read, contents, message)
         ("<!doctype html><body>", "an HTML page"),
         (">a\nMKV\n".encode("utf-16"), "not UTF-8"),
         (gzip.compress(b">a\n" + b"MKV" * 999)[:-12], "cut off"),
+        ("Epitopes\nMKVLA\nGGSW\n", "Columns found: 'Epitopes'"),
+        ("INS MALWMRLL\nALB MKWVTFIS\n", "no column called"),
+        ("MKVLAGGSWC" * 6 + "\nMKV\n", "one sequence wrapped at 60"),
+        (workbook(A=[["seq"], ["MKV"]], B=[["seq"], ["GGS"]]), "sheets 'A', 'B'"),
+        (workbook(), "it is empty"),
+        (workbook(A=[["seq"], ["MKV"]])[:-99], "not a whole Excel workbook"),
+        (zipped("a.fasta", ">a\nMKV\n"), "Unpack it"),
+        (b"\xd0\xcf\x11\xe0" + bytes(99), "an .xls workbook"),
     ],
+    ids=lambda value: value[:24] if isinstance(value, str) else "bytes",
 )
 def test_an_unusable_file_is_refused_even_when_skipping(read, contents, message):
     with pytest.raises(ProteinBertError, match=message):

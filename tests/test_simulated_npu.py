@@ -72,6 +72,11 @@ def jobs(weights, tables):
             ["proteinbert", "predict", table, *model, "--output", f"{name}.csv"],
             ["proteinbert", "evaluate", table, *model],
         ]
+    scan = [tables / "short.fasta", "--weights", "numeric0/model.pt", "--output", "scan.csv"]
+    pretrain = [EXAMPLE, *small, *TRAINING, "--steps-per-epoch", "2", "--output", "pretrained"]
+    embed = [EXAMPLE, "--weights", "pretrained/model.pt", "--output", "pretrained.npz"]
+    listed += [["proteinbert", "scan", *scan], ["proteinbert", "pretrain", *pretrain]]
+    listed += [["proteinbert", "embed", *embed]]
     return [list(map(str, job)) for job in listed]
 
 
@@ -79,6 +84,7 @@ def jobs(weights, tables):
 def ran(tmp_path_factory, small_pickle):
     folder = tmp_path_factory.mktemp("devices")
     write_fasta(folder / "long.fasta", {"long": protein(1500)})
+    write_fasta(folder / "short.fasta", {"short": protein(4)})
     for kind, per_residue in toy_tasks.LABELLERS:
         rows = toy_tasks.labelled(kind, per_residue, 18, 1)
         toy_tasks.write_table(folder / f"{kind}{int(per_residue)}.csv", *rows)

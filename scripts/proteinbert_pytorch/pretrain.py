@@ -8,7 +8,7 @@ from .architecture import ModelConfig
 from .checkpoint import from_model
 from .convert_weights import build_model, read_weights
 from .data.corpus import Corpus, open_corpus
-from .data.files import PathLike, input_path
+from .data.files import PathLike, sequences_path
 from .data.tables import Columns
 from .device import check_precision, select_device
 from .distributed import joined
@@ -47,7 +47,7 @@ def pretrain(
     if not inputs.input:
         raise ProteinBertError("name the proteins: a FASTA file, a table or the official HDF5 set")
     columns = Columns(inputs.seq_column, inputs.id_column)
-    with open_corpus(input_path(inputs.input, "the input"), columns, inputs.skip_invalid) as corpus:
+    with open_corpus(sequences_path(inputs.input), columns, inputs.skip_invalid) as corpus:
         start = _starting_weights(inputs, corpus, recipe.seed)
         chosen = select_device(str(device), announce=True)
         check_precision(recipe.precision, chosen)

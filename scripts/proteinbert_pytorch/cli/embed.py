@@ -1,4 +1,4 @@
-"""Embed the proteins of a FASTA, CSV or TSV file into HDF5 or npz.
+"""Embed the proteins of a FASTA file or a table into HDF5 or npz.
 
 If a run to HDF5 is interrupted, the same command goes on where it stopped.
 

@@ -9,13 +9,10 @@ from ..data.records import Records, open_records
 from ..data.tables import Columns
 from ..data.tokens import check_seq_len
 from ..errors import ProteinBertError
-from ..launch import local_rank
 from ..weights.arrays import Weights
 
 
 def open_input(args: argparse.Namespace) -> AbstractContextManager[Records]:
-    if local_rank() is not None and not Path(args.input).expanduser().is_file():
-        raise ProteinBertError(f"under torchrun the input must be a file, and {args.input} is not")
     return open_records(
         args.input,
         seq_len=check_seq_len(args.seq_len),

@@ -58,7 +58,7 @@ def add_input(parser: argparse.ArgumentParser, default: Path | None = None) -> N
         metavar="INPUT",
         nargs="?" if default else None,
         default=default,
-        help="FASTA, CSV or TSV, compressed or not"
+        help="FASTA, a table, a workbook or one sequence a line; - is standard input"
         + (" (default: the example)" if default else ""),
     )
     parser.add_argument("--seq-column", metavar="NAME", help="a table's column of sequences")

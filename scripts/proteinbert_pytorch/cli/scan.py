@@ -85,7 +85,8 @@ def run(args: argparse.Namespace) -> int:
 
 def _listed_variants(args: argparse.Namespace, records: "Records", target: Path) -> list["Variant"]:
     from ..data.files import output_path
-    from ..data.readers import read_lines
+    from ..data.readers import naming, read_lines
+    from ..data.tables import Columns
     from ..data.variants import MAX_SCANNED_RESIDUES, parse_variants
 
     if not args.variants:
@@ -100,7 +101,9 @@ def _listed_variants(args: argparse.Namespace, records: "Records", target: Path)
     texts = args.variants
     if len(texts) == 1 and len(texts[0]) < 255 and (path := Path(texts[0]).expanduser()).is_file():
         output_path(target, [target.suffix.lower()], [path])
-        texts = [line for line in read_lines(path) if line.strip().casefold() not in _HEADERS]
+        with naming(path):
+            lines = read_lines(path, Columns())
+            texts = [x for x in lines if x.strip(' \t\r\n,;"').casefold() not in _HEADERS]
     words = [word for text in texts for word in re.split(r'[\s,;"]+', text) if word]
     return parse_variants(words, next(records.sequences()))
 

@@ -9,8 +9,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ..errors import ProteinBertError
+from ..launch import local_rank
 
 PathLike = str | os.PathLike[str]
+STDIN = Path("/dev/stdin")
 
 
 def models_dir() -> Path:
@@ -24,6 +26,14 @@ def input_path(path: PathLike, what: str) -> Path:
     if found.is_dir():
         raise ProteinBertError(f"{what} {found} is a folder, not a file")
     return found
+
+
+def sequences_path(path: PathLike) -> Path:
+    """`-` is standard input."""
+    source = STDIN if str(path) == "-" else input_path(path, "the input")
+    if local_rank() is not None and (source == STDIN or not source.is_file()):
+        raise ProteinBertError(f"under torchrun the input must be a file, and {path} is not")
+    return source
 
 
 def output_path(path: PathLike, suffixes: Iterable[str], inputs: Iterable[PathLike] = ()) -> Path:

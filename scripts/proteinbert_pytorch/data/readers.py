@@ -1,35 +1,61 @@
-"""Streams the entries of a FASTA, CSV or TSV file, compressed or not, as they are written."""
+"""Streams the entries of any file of sequences, as they are written. The content tells the form."""
 
+import contextlib
+import io
 import itertools
+import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import cast
 
 from Bio.SeqIO.FastaIO import SimpleFastaParser
 from xopen import xopen
 
 from ..errors import ProteinBertError
+from .bare_lines import bare_entries, is_bare_list
 from .entry import Entry
-from .sniff import describe_failed_download
-from .tables import Columns, table_entries
+from .files import STDIN
+from .sniff import OLD_OFFICE_MAGIC, ZIP_MAGIC, describe_failed_download
+from .tables import HEADER_WITHIN_LINES, Columns, has_header, table_entries
+from .workbook import sheet_lines
 
 _COMMENT_MARKS = (";", "#")
 _NOT_UTF8 = (
-    "it is not UTF-8 text (UTF-16, an older code page, or a workbook, perhaps). "
-    "Save it as UTF-8; in Excel, as 'CSV UTF-8'"
+    "it is not UTF-8 text (UTF-16 or an older code page, perhaps). "
+    "Save it as UTF-8; in Excel, as 'CSV UTF-8' or as a workbook"
 )
 
 
 def read_entries(path: Path, columns: Columns) -> Iterator[Entry]:
+    with naming(path):
+        yield from _entries(read_lines(path, columns), columns)
+
+
+@contextlib.contextmanager
+def naming(path: Path) -> Iterator[None]:
     try:
-        yield from _entries(read_lines(path), columns)
+        yield
     except ProteinBertError as error:
         raise ProteinBertError(f"cannot read {path}: {error}") from error
 
 
-def read_lines(path: Path) -> Iterator[str]:
+def read_lines(path: Path, columns: Columns) -> Iterator[str]:
+    """Of a text file, compressed or not, or of the workbook's sheet that has those columns."""
+    if path == STDIN and sys.stdin.isatty():
+        raise ProteinBertError("nothing is piped into the command")
     try:
-        with xopen(path, "rt", encoding="utf-8", threads=0) as file:
-            for line in file:
+        source = sys.stdin.buffer if path == STDIN else path
+        with xopen(source, "rb", threads=0) as unpacked:
+            file = io.BufferedReader(cast(io.RawIOBase, unpacked))
+            head = file.peek(len(ZIP_MAGIC))
+            if head.startswith(OLD_OFFICE_MAGIC):
+                raise ProteinBertError(
+                    "it is an .xls workbook, or one with a password: save it as a plain .xlsx"
+                )
+            if head.startswith(ZIP_MAGIC):
+                yield from sheet_lines(file.read(), columns)
+                return
+            for line in io.TextIOWrapper(file, "utf-8"):
                 if "\0" in line:
                     raise UnicodeError
                 yield line.removeprefix("\ufeff")  # joined files have one mark each
@@ -42,24 +68,27 @@ def read_lines(path: Path) -> Iterator[str]:
 
 
 def _entries(lines: Iterator[str], columns: Columns) -> Iterator[Entry]:
-    """The content tells the format: FASTA if the first line that counts starts with >."""
-    leading = []
+    top = []
     for line in lines:
-        leading.append(line)
+        top.append(line)
         if line.strip() and not line.startswith(_COMMENT_MARKS):
             break
-    if not "".join(leading).strip():
+    if not "".join(top).strip():
         raise ProteinBertError("it is empty")
-    if kind := describe_failed_download(leading[-1].encode()):
+    if kind := describe_failed_download(top[-1].encode()):
         raise ProteinBertError(f"it is {kind}, not a file of sequences")
-    every_line = itertools.chain(leading, lines)
-    if not leading[-1].lstrip().startswith(">"):
-        return table_entries(every_line, columns)
-    if columns.labelled:
+    is_fasta = top[-1].lstrip().startswith(">")
+    top += itertools.islice(lines, HEADER_WITHIN_LINES)
+    every_line = itertools.chain(top, lines)
+    if is_fasta and columns.labelled:
         raise ProteinBertError("it is FASTA, which has no labels: use a table with a label column")
-    if columns != Columns():
+    if is_fasta and columns != Columns():
         raise ProteinBertError("it is FASTA, so --seq-column and --id-column do not apply")
-    return _fasta_entries(every_line)
+    if is_fasta:
+        return _fasta_entries(every_line)
+    if columns == Columns() and not has_header(top, columns) and is_bare_list(top):
+        return bare_entries(every_line)
+    return table_entries(every_line, columns)
 
 
 def _fasta_entries(lines: Iterable[str]) -> Iterator[Entry]:

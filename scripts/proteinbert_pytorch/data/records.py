@@ -12,7 +12,7 @@ from typing import IO, Any, NamedTuple
 
 from ..errors import ProteinBertError, bullet_list
 from .entry import Entry
-from .files import PathLike, input_path
+from .files import PathLike, sequences_path
 from .readers import read_entries
 from .sequences import SequenceCleaner
 from .tables import Columns
@@ -72,7 +72,7 @@ def open_records(
     columns: Columns | None = None,
 ) -> Iterator[Records]:
     """Read `path` once, so that a pipe works too, and refuse it if a record is invalid."""
-    source = input_path(path, "the input")
+    source = sequences_path(path)
     cleaner = SequenceCleaner(seq_len)
     first_place: dict[str, str] = {}
     repeats = []

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 ZIP_MAGIC = b"PK\x03\x04"
+OLD_OFFICE_MAGIC = b"\xd0\xcf\x11\xe0"
 HDF5_MAGIC = b"\x89HDF"
 HEAD_BYTES = 512
 

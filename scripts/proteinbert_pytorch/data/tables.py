@@ -14,7 +14,7 @@ from .tokens import MAX_RESIDUES
 log = logging.getLogger(__name__)
 
 _DELIMITERS = ",\t;|"
-_HEADER_WITHIN_LINES = 30
+HEADER_WITHIN_LINES = 30
 # Both are matched against names in lower case, less spaces and punctuation.
 _SEQUENCE_NAME = re.compile(r"(protein|peptide|aa|aminoacid)?seq(uence)?s?(aa)?|peptide|primary")
 _ID_NAMES = ("id", "seqid", "sequenceid", "proteinid", "identifier", "accession", "entry", "name")
@@ -37,9 +37,7 @@ class _Header(NamedTuple):
 
 
 def table_entries(lines: Iterator[str], columns: Columns) -> Iterator[Entry]:
-    # The default would fail the whole file over a sequence that is only too long.
-    csv.field_size_limit(max(csv.field_size_limit(), 100 * MAX_RESIDUES))
-    top = list(itertools.islice(lines, _HEADER_WITHIN_LINES))
+    top = list(itertools.islice(lines, HEADER_WITHIN_LINES))
     line_number = 1
     try:
         header = _find_header(top, columns.sequence)
@@ -69,6 +67,13 @@ def table_entries(lines: Iterator[str], columns: Columns) -> Iterator[Entry]:
         raise ProteinBertError(f"line {line_number}: {error}. Check its quotes") from error
 
 
+def has_header(top: list[str], columns: Columns) -> bool:
+    try:
+        return any(_matches(_split(line, 0).names, columns.sequence) for line in top)
+    except csv.Error:
+        return False
+
+
 def _row_problem(cells: list[str], names: list[str]) -> str | None:
     if cells == names:
         return "the header again"  # or "seq" would pass for a peptide
@@ -93,6 +98,8 @@ def _find_header(top: list[str], sequence_column: str | None) -> _Header:
 
 def _split(line: str, index: int) -> _Header:
     """The line as a header, by the delimiter that gives it the most cells."""
+    # The default would fail the whole file over a sequence that is only too long.
+    csv.field_size_limit(max(csv.field_size_limit(), 100 * MAX_RESIDUES))
     options = []
     for delimiter in _DELIMITERS:
         cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])

@@ -6,8 +6,8 @@ from importlib import metadata
 from .result import OK, PROBLEM, Check
 
 REQUIRED = (
-    *("torch", "numpy", "biopython", "h5py", "matplotlib", "pooch", "pyyaml", "requests"),
-    *("scikit-learn", "scipy", "tqdm", "xopen"),
+    *("torch", "numpy", "biopython", "h5py", "matplotlib", "openpyxl", "pooch", "pyyaml"),
+    *("requests", "scikit-learn", "scipy", "tqdm", "xopen"),
 )
 
 

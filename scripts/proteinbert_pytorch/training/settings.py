@@ -77,7 +77,7 @@ def _typed(name: str, value: Any, annotation: Any) -> Any:
             raise ValueError
         if kind is bool:
             return {"true": True, "yes": True, "false": False, "no": False}[text.lower()]
-        if name in _PATHS and text != "seeded":
+        if name in _PATHS and text not in ("seeded", "-"):
             return os.path.abspath(Path(text).expanduser())  # noqa: PTH100 (keeps links as named)
         return kind(text)
     except (ValueError, KeyError):

@@ -1,0 +1,47 @@
+"""The faster CPU layers, against the plain ones."""
+
+import platform
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+import proteinbert_pytorch as proteinbert
+from helpers import assert_equal_in_fp32, protein
+from proteinbert_pytorch.fast_cpu import swap
+from proteinbert_pytorch.fast_cpu.spectral import SpectralConv
+from proteinbert_pytorch.model import Conv
+
+pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="they are for x86 only")
+
+
+@given(
+    taps=st.sampled_from([7, 9, 15]),
+    dilation=st.integers(1, 6),
+    n_proteins=st.integers(1, 4),
+    length=st.integers(1, 130),
+)
+@torch.no_grad()
+def test_a_convolution_by_spectra_equals_the_plain_one(taps, dilation, n_proteins, length):
+    torch.manual_seed(0)
+    conv, seq = Conv(8, 8, taps, dilation=dilation), torch.randn(n_proteins, length, 8)
+    assert_equal_in_fp32(SpectralConv(conv)(seq), conv(seq))
+
+
+@pytest.mark.parametrize("per_residue", [False, True])
+def test_long_jobs_take_them_and_give_the_same(small_model, per_residue, monkeypatch):
+    seqs, swapped = [protein(n, n) for n in range(1, 700, 9)], []
+    state = {name: value.clone() for name, value in small_model.state_dict().items()}
+    faster = swap.faster
+    monkeypatch.setattr(swap, "faster", lambda *given: swapped.append(1) or faster(*given))
+
+    def embed(seqs):
+        return np.vstack(proteinbert.embed(small_model, seqs, layer="all", per_residue=per_residue))
+
+    alone = np.vstack([embed([seq]) for seq in seqs])
+    assert not swapped
+    assert_equal_in_fp32(embed(seqs), alone)
+    assert swapped
+    torch.testing.assert_close(small_model.state_dict(), state, rtol=0, atol=0)
