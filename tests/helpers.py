@@ -77,9 +77,10 @@ def copy_bundle(target):
     return shutil.copytree(ROOT, target, symlinks=True, ignore=left_out)
 
 
-def environment_with_requirements(folder):
-    """A new environment that borrows this one's packages, but not its link to the checkout."""
-    run(sys.executable, "-m", "venv", folder).ok()
+def environment_with_requirements(folder, python=sys.executable):
+    """A new environment that borrows another's packages, but not its link to the checkout."""
+    run(python, "-m", "venv", folder).ok()
     (site_packages,) = folder.glob("lib/python*/site-packages")
-    (site_packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    packages = run(python, "-c", "import sysconfig; print(sysconfig.get_path('purelib'))").ok().out
+    (site_packages / "borrowed.pth").write_text(packages)
     return folder / "bin"

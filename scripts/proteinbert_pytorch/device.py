@@ -67,7 +67,7 @@ def make_fp32_exact(device_type: str) -> None:
 def check_precision(precision: str, device: torch.device) -> None:
     if precision != "fp32" and precision not in _REDUCED_DTYPES:
         raise ProteinBertError(f"precision must be fp32, bf16 or fp16, not {precision!r}")
-    if precision != "fp32" and not _has(precision, device):
+    if precision != "fp32" and not has_precision(precision, device):
         if device.type != "cpu":
             raise ProteinBertError(f"{device} has no {precision}: use fp32")
         log.warning("this CPU only emulates %s, which is slower than fp32", precision)
@@ -113,7 +113,7 @@ def device_name(device: torch.device) -> str:
     return "CPU" if device.type == "cpu" else _backend(device.type).get_device_name(device.index)
 
 
-def _has(precision: str, device: torch.device) -> bool:
+def has_precision(precision: str, device: torch.device) -> bool:
     if device.type == "cpu":
         return bool(getattr(torch.ops.mkldnn, f"_is_mkldnn_{precision}_supported")())
     if precision == "fp16":

@@ -7,6 +7,7 @@ from typing import TypeVar
 import torch
 from torch import nn
 
+from ..device import has_precision
 from ..model import Conv, Dense, GlobalAttention, ProteinBERT
 from .fused import FusedAttention, FusedConv, FusedDense
 from .spectral import TILE, SpectralConv
@@ -25,7 +26,7 @@ def applies_to(model: ProteinBERT, precision: str) -> bool:
         and platform.machine() == "x86_64"  # the only kind on which it has been measured
         and torch.backends.mkldnn.is_available()
         and bool(torch.backends.mkldnn.enabled)
-        and (precision == "fp32" or (precision == "bf16" and _has_bf16()))
+        and (precision == "fp32" or (precision == "bf16" and has_precision("bf16", weight.device)))
     )
 
 
@@ -55,7 +56,3 @@ def _shallow_copy(module: M) -> M:
     twin = copy.copy(module)
     twin._modules = dict(module._modules)
     return twin
-
-
-def _has_bf16() -> bool:
-    return bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
