@@ -138,7 +138,7 @@ make_plan() {
   [[ ! -f $root/pack.json ]] || pack=$root/pack.json
   newest_python=99
   planner=$(first_python "$environment/bin/python" || find_python)
-  plan=$(PYTHONPATH=$root/scripts "$planner" -B -m proteinbert_pytorch.ascend.plan \
+  plan=$(PYTHONPATH=$root/scripts "$planner" -B -m proteinbert_pytorch.cli.plan \
     --cann="$cann" --torch-npu="$torch_npu" --device="$device" --pack="$pack")
   eval "$plan"
   if [[ -n $set_env && $device == auto ]]; then device=npu; fi

@@ -136,7 +136,7 @@ def results(args: argparse.Namespace, sides: dict[str, Ask], folder: Path) -> It
 
 
 def benchmark(args: argparse.Namespace) -> int:
-    pythons = {"official": REFERENCE_PYTHON, "plain": sys.executable, "port": sys.executable}
+    pythons = {"official": str(REFERENCE_PYTHON), "plain": sys.executable, "port": sys.executable}
     pythons |= {"multimolecule": args.multimolecule} if args.multimolecule else {}
     print(json.dumps({"best_convolution_gflops": round(best_convolution_gflops())}), flush=True)
     with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as stack:

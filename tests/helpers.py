@@ -5,7 +5,6 @@ import random
 import shutil
 import subprocess
 import sys
-import sysconfig
 from pathlib import Path
 from typing import NamedTuple
 
@@ -39,7 +38,7 @@ class Result(NamedTuple):
         assert self.status == 2, self.out + self.err
         assert "Traceback" not in self.err
         for phrase in phrases:
-            assert phrase in self.err
+            assert phrase in self.err, self.err
         return self
 
 

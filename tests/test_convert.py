@@ -71,7 +71,8 @@ def test_a_pickle_that_calls_something_else_is_named_and_not_run(convert, tmp_pa
         (b">p\nMKV\n", "not a pickle"),
         (pickle.dumps({"a": 1}), "not of (n_annotations"),
         (pickle.dumps((3, ["text"], None)), "item 0"),
-        (pickle.dumps((3, [np.array(["a"], object)], None)), "not of plain numbers"),
+        (pickle.dumps((3, [np.array(["a"], object)], None)), "not an array of floats"),
+        (pickle.dumps((3, [np.zeros(2, complex)], None)), "not of plain numbers"),
     ],
 )
 def test_a_wrong_file_is_called_what_it_is(convert, contents, message):

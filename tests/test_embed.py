@@ -160,7 +160,10 @@ def test_a_full_disk_harms_no_earlier_file(small_pickle, tmp_path, name, room):
 
 
 def test_ctrl_c_leaves_no_file(embed, tmp_path, monkeypatch):
-    monkeypatch.setattr(embedder.Embedder, "_run", lambda *_: signal.raise_signal(signal.SIGINT))
+    def interrupt(*_):  # not the signal itself, which a background job ignores
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(embedder.Embedder, "_run", interrupt)
     assert embed({"a": "MKV"}, output="out.h5").status == 130
     assert [path.name for path in tmp_path.iterdir()] == ["in.fasta"]
 

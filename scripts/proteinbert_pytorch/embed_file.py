@@ -5,10 +5,10 @@ import itertools
 from collections import deque
 from pathlib import Path
 
-from .data.journal import open_journal
-from .data.writers import Contents, write_embeddings
 from .distributed import World
 from .embedder import Embedder
+from .embedding_files.journal import open_journal
+from .embedding_files.writers import Contents, write_embeddings
 from .progress import progress
 
 

@@ -9,7 +9,6 @@ import torch
 from .architecture import select_layers
 from .data.batching import Batch, Batcher, windows
 from .data.tokens import SeqLen, check_seq_len, padded_length, tokenize_seqs
-from .data.writers import Embedding
 from .device import (
     check_precision,
     computing_in,
@@ -19,6 +18,7 @@ from .device import (
     wants_few_shapes,
 )
 from .distributed import ALONE, World
+from .embedding_files.writers import Embedding
 from .errors import ProteinBertError
 from .fast_cpu import swap
 from .model import ProteinBERT

@@ -11,9 +11,9 @@ from .data.files import PathLike
 from .data.labels import encode
 from .data.sequences import clean_all
 from .data.tokens import SeqLen, tokenize_seqs
-from .data.writers import Embedding
 from .device import select_device
 from .embedder import Embedder
+from .embedding_files.writers import Embedding
 from .model import ProteinBERT
 from .predictor import Predictor
 

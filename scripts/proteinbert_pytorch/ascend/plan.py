@@ -1,9 +1,7 @@
-"""Decides what setup.sh installs, and prints it as shell assignments."""
+"""Decides what setup.sh installs."""
 
-import argparse
 import json
 import platform
-import shlex
 from pathlib import Path
 
 from ..errors import ProteinBertError
@@ -60,20 +58,3 @@ def plan(*, cann: str, torch_npu: str, device: str, pack: str) -> dict[str, str 
         minor = str(numbers(packed["python"])[1])
         chosen |= {"packages": packed["packages"], "oldest_python": minor, "newest_python": minor}
     return chosen
-
-
-def _print_plan(args: argparse.Namespace) -> int:
-    for name, value in plan(**vars(args)).items():
-        print(
-            f"{name}={shlex.quote(value) if isinstance(value, str) else f'({shlex.join(value)})'}"
-        )
-    return 0
-
-
-if __name__ == "__main__":
-    from ..cli.running import run_command
-
-    parser = argparse.ArgumentParser()
-    for option in ("--cann", "--torch-npu", "--device", "--pack"):
-        parser.add_argument(option, default="")
-    raise SystemExit(run_command(_print_plan, parser.parse_args()))

@@ -43,7 +43,7 @@ def add_arguments(
 
 
 def run(args: argparse.Namespace) -> int:
-    from ..data.writers import SUFFIXES, Contents
+    from ..embedding_files.writers import SUFFIXES, Contents
     from .inputs import open_input, summary
     from .outputs import check_output
 

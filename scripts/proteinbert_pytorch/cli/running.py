@@ -55,7 +55,8 @@ def run_command(run: Callable[[argparse.Namespace], int], args: argparse.Namespa
         return BAD_INPUT
     except ModuleNotFoundError as error:
         fix = "`bash setup.sh`, and use .venv/bin/python"
-        if error.name in ("tensorflow", "proteinbert"):
+        in_reference = sys.prefix.endswith(".venv-tf") and error.name != "torch"
+        if in_reference or error.name in ("tensorflow", "proteinbert"):
             fix = "`bash setup.sh --reference`, and use .venv-tf/bin/python"
         print(f"error: {error} in {sys.executable}. Run {fix}", file=sys.stderr)
         return BAD_INPUT

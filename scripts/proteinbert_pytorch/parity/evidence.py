@@ -13,7 +13,7 @@ from ..architecture import unusable_layers, weighted_layers
 from ..data.formats import ATTENTION, TRACE, stamp
 from ..data.records import Records
 from ..data.tokens import SeqLen, padded_length
-from ..data.writers import Contents, write_embeddings
+from ..embedding_files.writers import Contents, write_embeddings
 from ..errors import ProteinBertError
 from ..weights.arrays import array_digest
 from .array_files import Arrays

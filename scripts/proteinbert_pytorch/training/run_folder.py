@@ -18,9 +18,9 @@ from ..data.formats import RUN, VERSIONS, stamp
 from ..data.spreadsheet import write_csv
 from ..errors import ProteinBertError, bullet_list
 from ..launch import is_main
-from ..plots.losses import plot_losses
 from ..weights.arrays import Weights
 from .loop import Trainer
+from .loss_plot import plot_losses
 from .schedule import Epoch
 from .settings import resolve
 

@@ -12,11 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..architecture import select_layers
+from ..data.files import atomic_output
+from ..data.formats import EMBEDDINGS, stamp
+from ..data.records import Records
+from ..data.tokens import SeqLen, padded_length
 from ..weights.arrays import Weights
-from .files import atomic_output
-from .formats import EMBEDDINGS, stamp
-from .records import Records
-from .tokens import SeqLen, padded_length
 
 SUFFIXES = (".h5", ".hdf5", ".npz")
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from matplotlib.ticker import MaxNLocator
 
-from ..training.schedule import Epoch
-from .canvas import picture
+from ..plots.canvas import picture
+from .schedule import Epoch
 
 
 def plot_losses(history: Sequence[Epoch], target: Path) -> None:

@@ -1,0 +1,1 @@
+"""Embeddings on disk: the finished file, and the journal of an unfinished one."""
