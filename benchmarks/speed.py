@@ -116,18 +116,18 @@ def results(args: argparse.Namespace, sides: dict[str, Ask], folder: Path) -> It
     padded = {n: best_batch_size(sides[n], signal[:32], 512) for n in ("official", "plain")}
     for work in args.only:
         if work == "signalP":
-            yield embedding(sides, padded, signal[:128], "auto", args.rounds)
+            yield embedding(sides, padded, signal[:384], "auto", args.rounds)
         elif work == "ProFET":
-            yield embedding(sides, padded, mixed[:96], "auto", args.rounds)
+            yield embedding(sides, padded, mixed[:192], "auto", args.rounds)
         elif work == "500":
             cut = list(dict.fromkeys(seq[:500] for seq in mixed if len(seq) >= 500))
-            yield embedding(sides, padded, cut[:64], "auto", args.rounds)
+            yield embedding(sides, padded, cut[:192], "auto", args.rounds)
         elif work == "fit":
             sizes = {name: best_batch_size(sides[name], signal[:128], "fit") for name in rivals}
-            yield embedding(sides, sizes, signal[:384], "fit", args.rounds)
+            yield embedding(sides, sizes, signal[:1024], "fit", args.rounds)
         elif work == "step":
             three = {name: sides[name] for name in ("official", "plain", "port")}
-            yield training(three, "steps", args.rounds, data_dir=args.data_dir, n_records=64)
+            yield training(three, "steps", args.rounds, data_dir=args.data_dir, n_records=128)
         elif work == "recipe":
             two = {name: sides[name] for name in ("official", "port")}
             yield training(two, "recipe", args.rounds, data_dir=args.data_dir, n_records=128)

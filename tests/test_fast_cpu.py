@@ -10,7 +10,10 @@ from hypothesis import strategies as st
 
 import proteinbert_pytorch as proteinbert
 from helpers import assert_equal_in_fp32, protein
+from proteinbert_pytorch.data.tokens import tokenize_seqs
 from proteinbert_pytorch.fast_cpu import swap
+from proteinbert_pytorch.fast_cpu.fused import FusedConv
+from proteinbert_pytorch.fast_cpu.shapes import rounded_up
 from proteinbert_pytorch.fast_cpu.spectral import SpectralConv
 from proteinbert_pytorch.model import Conv
 
@@ -24,10 +27,29 @@ pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="they are
     length=st.integers(1, 130),
 )
 @torch.no_grad()
-def test_a_convolution_by_spectra_equals_the_plain_one(taps, dilation, n_proteins, length):
+def test_both_faster_convolutions_equal_the_plain_one(taps, dilation, n_proteins, length):
     torch.manual_seed(0)
     conv, seq = Conv(8, 8, taps, dilation=dilation), torch.randn(n_proteins, length, 8)
     assert_equal_in_fp32(SpectralConv(conv)(seq), conv(seq))
+    assert_equal_in_fp32(FusedConv(conv, torch.float32)(seq), conv(seq))
+
+
+def test_the_layers_for_training_give_the_plain_gradients(small_model):
+    tokens = torch.from_numpy(tokenize_seqs([protein(n, n) for n in (5, 30, 61)], 64)).long()
+
+    def gradients(model):
+        loss = sum(output.log().mean() for output in model(tokens, seq_len=512))
+        return torch.autograd.grad(loss, list(small_model.blocks.parameters()))
+
+    pairs = zip(gradients(swap.faster_to_train(small_model)), gradients(small_model), strict=True)
+    for found, expected in pairs:
+        assert_equal_in_fp32(found, expected)
+
+
+def test_mixed_lengths_come_to_few_shapes_at_little_cost():
+    sizes = {n: rounded_up(n, 128) for n in range(2000, 40_000)}
+    assert len(set(sizes.values())) < 200  # oneDNN keeps 1,024 kernels, of several kinds
+    assert all(n <= size < 1.07 * n for n, size in sizes.items())
 
 
 @pytest.mark.parametrize("per_residue", [False, True])

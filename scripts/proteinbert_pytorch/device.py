@@ -82,7 +82,7 @@ def computing_in(precision: str, device: torch.device) -> contextlib.AbstractCon
 
 def default_token_budget(device: torch.device) -> int:
     """Positions a batch. A CPU is fastest while a batch stays in its cache."""
-    return 4096 if device.type == "cpu" else 65536
+    return 8192 if device.type == "cpu" else 65536
 
 
 def wants_few_shapes(device: torch.device) -> bool:

@@ -1,12 +1,14 @@
 """Groups sequences into batches without letting one affect another's result."""
 
 import math
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from .tokens import ADDED_TOKENS
+
+_LIKE_LENGTH = 0.8  # a shorter row wastes more work than a batch of its own costs
 
 
 class Batch(NamedTuple):
@@ -36,15 +38,20 @@ class Batcher:
     few_shapes: bool = False  # waste some work, for a device that pays for each new shape
 
     def by_shape(self, seqs: Iterable[str], padded_length: Callable[[int], int]) -> Iterator[Batch]:
-        """For inference: sequences of one shape, as many as fit the budget."""
-        groups: dict[tuple[int, int], list[str]] = defaultdict(list)
-        for seq in seqs:
-            seq_len = padded_length(len(seq))
-            groups[self._n_tokens(seq, seq_len), seq_len].append(seq)
-        for (n_tokens, seq_len), group in sorted(groups.items()):
-            rows = self._most_rows(n_tokens, seq_len)
-            for start in range(0, len(group), rows):
-                yield Batch(group[start : start + rows], n_tokens, seq_len)
+        """For inference: sequences of one seq_len and like lengths, as many as fit the budget."""
+        groups: dict[int, deque[str]] = defaultdict(deque)
+        for seq in sorted(seqs, key=len, reverse=True):
+            groups[padded_length(len(seq))].append(seq)
+        for seq_len, waiting in groups.items():
+            while waiting:
+                n_tokens = self._n_tokens(waiting[0], seq_len)
+                shortest = _LIKE_LENGTH * self.row_positions(n_tokens, seq_len)
+                batch, most_rows = [waiting.popleft()], self._most_rows(n_tokens, seq_len)
+                while waiting and len(batch) < most_rows:
+                    if self.row_positions(self._n_tokens(waiting[0], seq_len), seq_len) < shortest:
+                        break
+                    batch.append(waiting.popleft())
+                yield Batch(batch, n_tokens, seq_len)
 
     def by_length(self, seqs: Mapping[int, str], seq_len: int) -> Iterator[tuple[list[int], int]]:
         """For a training step: the keys, longest first, in even groups, with their token counts."""

@@ -1,1 +1,1 @@
-"""Faster layers for inference on an x86 CPU. They need no compiler: oneDNN comes with torch."""
+"""Faster layers for an x86 CPU. They need no compiler: oneDNN comes with torch."""

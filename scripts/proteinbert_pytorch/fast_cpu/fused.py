@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from ..model import GlobalAttention, attend
+from .shapes import as_proteins, as_rows, rounded_up
 
 _TYPICAL_ROWS = 2048
 
@@ -25,6 +26,8 @@ class FusedDense(nn.Module):
         )
 
     def forward(self, input: Tensor) -> Tensor:
+        if input.dim() == 3:
+            return as_proteins(self.forward(as_rows(input.to(self._dtype))), input)
         operands = input.to(self._dtype), self._weight, self._bias
         return torch.ops.mkldnn._linear_pointwise(*operands, *self._activation)
 
@@ -33,22 +36,28 @@ class FusedConv(nn.Module):
     def __init__(self, conv: nn.Conv1d, dtype: torch.dtype) -> None:
         super().__init__()
         (taps,), (dilation,) = conv.kernel_size, conv.dilation
-        self._geometry = [0, taps // 2 * dilation], [1, 1], [1, dilation], 1
+        self._gap = taps // 2 * dilation
+        self._geometry = [0, self._gap], [1, 1], [1, dilation], 1
         kernel = conv.weight.detach().to(dtype).unsqueeze(2)
         self._kernel = torch.ops.mkldnn._reorder_convolution_weight(
             kernel.contiguous(memory_format=torch.channels_last),
             *self._geometry,
-            [8, conv.in_channels, 1, _TYPICAL_ROWS // 8],
+            [1, conv.in_channels, 1, _TYPICAL_ROWS],
         )
         assert conv.bias is not None
         self._bias = conv.bias.detach().to(dtype)
 
     def forward(self, seq: Tensor) -> Tensor:
-        image = seq.to(self._bias.dtype).unsqueeze(1).permute(0, 3, 1, 2)
+        # The proteins go end to end, with zeros between them as the padding.
+        n_proteins, length, width = seq.shape
+        n_used = n_proteins * (length + self._gap)
+        line = seq.new_zeros(rounded_up(n_used, 128), width, dtype=self._bias.dtype)
+        line[:n_used].view(n_proteins, -1, width)[:, :length] = seq
+        image = line.view(1, 1, -1, width).permute(0, 3, 1, 2)
         output = torch.ops.mkldnn._convolution_pointwise(
             image, self._kernel, self._bias, *self._geometry, "gelu", [], "none"
         )
-        return output.permute(0, 2, 3, 1).squeeze(1)
+        return output[0, :, 0, :n_used].T.unflatten(0, (n_proteins, -1))[:, :length]
 
 
 class FusedAttention(nn.Module):
@@ -61,10 +70,9 @@ class FusedAttention(nn.Module):
         self._values = [FusedDense(head.T, None, dtype) for head in plain.Wv]
 
     def forward(self, glob: Tensor, seq: Tensor, counts: Tensor) -> tuple[Tensor, Tensor]:
-        seq, queries = seq.to(self._dtype), torch.tanh(glob @ self._Wq)
-        heads = [
-            attend(query[None], keys(seq)[None], values(seq)[None], counts)
-            for query, keys, values in zip(queries, self._keys, self._values, strict=True)
-        ]
+        rows, queries, heads = as_rows(seq.to(self._dtype)), torch.tanh(glob @ self._Wq), []
+        for query, to_keys, to_values in zip(queries, self._keys, self._values, strict=True):
+            keys, values = as_proteins(to_keys(rows), seq), as_proteins(to_values(rows), seq)
+            heads.append(attend(query[None], keys[None], values[None], counts))
         results, weights = zip(*heads, strict=True)
         return torch.cat(results, dim=1), torch.cat(weights, dim=1)

@@ -10,6 +10,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from .shapes import rounded_up
+
 TILE = 32
 _NO_PADDING, _UNIT = [0, 0], [1, 1]
 
@@ -43,7 +45,7 @@ class SpectralConv(nn.Module):
         (n_proteins, length, width), dilation, gap = seq.shape, self._dilation, self._taps // 2
         strand = math.ceil(length / dilation)
         n_used = dilation * n_proteins * (gap + strand)
-        n_tiles = math.ceil(n_used / self._step)
+        n_tiles = rounded_up(math.ceil(n_used / self._step), 4)
         line = seq.new_zeros(n_tiles * self._step + self._taps - 1, width)
         strands = line[:n_used].view(dilation, n_proteins, gap + strand, width)
         for phase in range(dilation):

@@ -2,7 +2,7 @@
 
 import copy
 import platform
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import torch
 from torch import nn
@@ -11,12 +11,14 @@ from ..device import has_precision
 from ..model import Conv, Dense, GlobalAttention, ProteinBERT
 from .fused import FusedAttention, FusedConv, FusedDense
 from .spectral import TILE, SpectralConv
+from .trainable import TrainableAttention, TrainableDense
 
 WORTH_IT_FROM = 20_000  # positions; laying out the weights costs about as much as 2,000 of them
 
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
 
 M = TypeVar("M", bound=nn.Module)
+Model = TypeVar("Model", bound=ProteinBERT)
 
 
 def applies_to(model: ProteinBERT, precision: str) -> bool:
@@ -30,13 +32,21 @@ def applies_to(model: ProteinBERT, precision: str) -> bool:
     )
 
 
-def faster(model: ProteinBERT, precision: str) -> ProteinBERT:
+def faster(model: Model, precision: str) -> Model:
     """For inference only, with the weights as they are now. `model` is not changed."""
-    stand_in = _shallow_copy(model)
-    stand_in.blocks = nn.ModuleList(map(_shallow_copy, model.blocks))
+    stand_in = _with_own_blocks(model)
     for block in stand_in.blocks:
         for name, layer in list(block.named_children()):
             setattr(block, name, _faster_layer(layer, _DTYPES[precision]))
+    return stand_in
+
+
+def faster_to_train(model: Model) -> Model:
+    """In fp32. It shares the parameters of `model`, so training one trains both."""
+    stand_in = _with_own_blocks(model)
+    for block in stand_in.blocks:
+        block.seq_dense = TrainableDense(cast(Dense, block.seq_dense))
+        block.global_attention = TrainableAttention(cast(GlobalAttention, block.global_attention))
     return stand_in
 
 
@@ -50,6 +60,12 @@ def _faster_layer(layer: nn.Module, dtype: torch.dtype) -> nn.Module:
         suits_spectra = dtype == torch.float32 and 5 < layer.kernel_size[0] <= TILE // 2
         return SpectralConv(layer) if suits_spectra else FusedConv(layer, dtype)
     return layer
+
+
+def _with_own_blocks(model: Model) -> Model:
+    stand_in = _shallow_copy(model)
+    stand_in.blocks = nn.ModuleList(map(_shallow_copy, model.blocks))
+    return stand_in
 
 
 def _shallow_copy(module: M) -> M:

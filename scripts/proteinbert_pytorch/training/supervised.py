@@ -15,6 +15,7 @@ from ..data.tokens import ADDED_TOKENS, tokenize_seqs
 from ..device import computing_in, default_token_budget, wants_few_shapes
 from ..distributed import ALONE, World
 from ..errors import ProteinBertError
+from ..fast_cpu import swap
 from ..progress import passing_progress
 from ..tuned import TunedProteinBERT
 from .recipe import Recipe, Stage
@@ -47,6 +48,11 @@ class Supervised:
         )
         self._train = that_fit(splits.train, stage.seq_len, "training")
         self._valid = that_fit(splits.valid, stage.seq_len, "validation")
+        if swap.applies_to(model, recipe.precision):
+            if stage.head_only:  # the layers that it swaps are frozen
+                self._model = swap.faster(model, recipe.precision)
+            elif recipe.precision == "fp32":
+                self._model = swap.faster_to_train(model)
         self._cache: dict[str, Tensor] = {}
         if stage.head_only:
             self._fill_cache(world)
