@@ -154,6 +154,15 @@ def test_logs(compare, reference, candidate, passed):
     assert compare(reference, candidate)["passed"] == passed
 
 
+def test_a_verdict_prints_on_an_ascii_terminal(tmp_path):
+    (tmp_path / "a.log").write_text("均值 1.5", "utf-8")
+    (tmp_path / "b.log").write_text("mean 1.5", "utf-8")
+    command = [sys.executable, ROOT / "scripts" / "tools" / "compare_embeddings.py"]
+    result = run(*command, "a.log", "b.log", cwd=tmp_path, env={"PYTHONIOENCODING": "ascii"})
+    assert (result.status, result.err) == (1, "")
+    assert r"\u5747\u503c" in result.out
+
+
 def test_it_needs_only_numpy_even_for_the_diagnosis(made, small_pickle, tmp_path):
     trace = dict(np.load(made("trace", "a.npz")))
     trace["output-seq"] *= 2

@@ -212,6 +212,7 @@ def test_a_loss_that_turns_nan_stops_the_run(train, tmp_path):
 @pytest.mark.parametrize(
     ("yaml", "message"),
     [
+        ("", "is empty"),
         ("epochs: 3", "unknown settings ['epochs']"),
         ("lr: fast", "lr must be a number"),
         ("final-epochs: 1.5", "a whole number"),

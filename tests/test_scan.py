@@ -59,7 +59,10 @@ def test_rows_equal_predict_on_the_mutated_sequences(run, task, options, watched
 def test_listed_variants(run, tmp_path):
     expected = column(run("predict", NUMERIC, {"a": "AKVLAGW", "b": "MPVLAGC"}), "prediction")
     (tmp_path / "list.csv").write_text("\ufeffVariant\r\nm1a\r\n\r\nK2P:W7C\r\n")
-    for listed in (["M1A", "K2P:W7C"], [tmp_path / "list.csv"]):
+    (tmp_path / "bare.txt").write_text("M1A\nK2P:W7C\n")
+    (tmp_path / "table.csv").write_text("My screen\nscore;mutant\n0,5;M1A\n1,5;K2P:W7C\n")
+    files = [[tmp_path / name] for name in ("list.csv", "bare.txt", "table.csv")]
+    for listed in (["M1A", "K2P:W7C"], *files):
         rows = run("scan", NUMERIC, {"p": WILD_TYPE}, "--variants", *listed)
         assert [row["variant"] for row in rows] == ["M1A", "K2P:W7C"]
         assert_equal_in_fp32(column(rows, "prediction"), expected)

@@ -1,6 +1,7 @@
 """`proteinbert COMMAND`. Commands import their libraries when they run, so --help is instant."""
 
 import argparse
+import gc
 from collections.abc import Sequence
 
 from . import (
@@ -51,3 +52,13 @@ def build_parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     args = build_parser().parse_args(argv)
     return run_command(COMMANDS[args.command].run, args)
+
+
+def program() -> int:
+    """`main`, as a process of its own. The collector's walks over torch's objects, during the
+    import and at exit, would take a third of a short job's time.
+    """
+    gc.set_threshold(100_000)
+    status = main()
+    gc.freeze()
+    return status

@@ -1,6 +1,7 @@
 """What every command and script shares: exit codes, messages on stderr, results on stdout."""
 
 import argparse
+import io
 import json
 import logging
 import os
@@ -42,6 +43,8 @@ def print_lines(lines: Iterable[str]) -> None:
 def run_command(run: Callable[[argparse.Namespace], int], args: argparse.Namespace) -> int:
     # Otherwise a torch_npu without CANN makes `import torch` itself fail, even for --device cpu.
     os.environ.setdefault("TORCH_DEVICE_BACKEND_AUTOLOAD", "0")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # an ASCII terminal must not end a finished job
+        sys.stdout.reconfigure(errors="backslashreplace")
     log, handler = logging.getLogger("proteinbert_pytorch"), logging.StreamHandler()
     handler.setFormatter(_Formatter())
     log.addHandler(handler)

@@ -9,7 +9,6 @@ examples:
 """
 
 import argparse
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -85,9 +84,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _listed_variants(args: argparse.Namespace, records: "Records", target: Path) -> list["Variant"]:
     from ..data.files import output_path
-    from ..data.readers import naming, read_lines
-    from ..data.tables import Columns
-    from ..data.variants import MAX_SCANNED_RESIDUES, parse_variants
+    from ..data.variants import MAX_SCANNED_RESIDUES, parse_variants, read_variants
 
     if not args.variants:
         if max(records.lengths) > MAX_SCANNED_RESIDUES:
@@ -101,11 +98,5 @@ def _listed_variants(args: argparse.Namespace, records: "Records", target: Path)
     texts = args.variants
     if len(texts) == 1 and len(texts[0]) < 255 and (path := Path(texts[0]).expanduser()).is_file():
         output_path(target, [target.suffix.lower()], [path])
-        with naming(path):
-            lines = read_lines(path, Columns())
-            texts = [x for x in lines if x.strip(' \t\r\n,;"').casefold() not in _HEADERS]
-    words = [word for text in texts for word in re.split(r'[\s,;"]+', text) if word]
-    return parse_variants(words, next(records.sequences()))
-
-
-_HEADERS = ("variant", "variants", "mutant", "mutation", "mutations")
+        texts = read_variants(path)
+    return parse_variants(texts, next(records.sequences()))

@@ -2,12 +2,16 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import ProteinBertError, bullet_list
+from .readers import naming, read_lines
+from .tables import HEADER_WITHIN_LINES, Columns, has_header, table_entries
 
 STANDARD_RESIDUES = "ACDEFGHIKLMNPQRSTVWY"
 MAX_SCANNED_RESIDUES = 5000  # the work grows with the square of the length
+_COLUMN_NAMES = ("variant", "variants", "mutant", "mutants", "mutation", "mutations")
 
 
 class Substitution(NamedTuple):
@@ -29,9 +33,22 @@ def every_single(seq: str) -> Iterator[Variant]:
         )
 
 
+def read_variants(path: Path) -> list[str]:
+    """A table's column of variants, or else the lines of a bare list."""
+    with naming(path):
+        lines = list(read_lines(path, Columns()))
+        for columns in (Columns(sequence=name) for name in _COLUMN_NAMES):
+            if has_header(lines[:HEADER_WITHIN_LINES], columns):
+                entries = list(table_entries(iter(lines), columns))
+                if bad := next((row for row in entries if row.problem or not row.text), None):
+                    raise ProteinBertError(f"{bad.place}: {bad.problem or 'no variant'}")
+                return [row.text for row in entries]
+    return lines
+
+
 def parse_variants(texts: Iterable[str], seq: str) -> list[Variant]:
     variants, problems = [], []
-    for text in texts:
+    for text in (word for line in texts for word in re.findall(r'[^\s,;"]+', line)):
         try:
             variants.append(_parse(text, seq))
         except ProteinBertError as error:

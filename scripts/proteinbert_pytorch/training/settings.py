@@ -20,9 +20,11 @@ def read_yaml(path: PathLike) -> dict[str, Any]:
     source = input_path(path, "the settings file")
     try:
         # Every value stays text until its setting's type is known: `yes` may be a label.
-        values = yaml.load(source.read_bytes(), Loader=yaml.BaseLoader) or {}
+        values = yaml.load(source.read_bytes(), Loader=yaml.BaseLoader)
     except yaml.YAMLError as error:
         raise ProteinBertError(f"{source} is not valid YAML: {error}") from error
+    if not values:
+        raise ProteinBertError(f"{source} is empty: give it settings, or leave out --config")
     if not isinstance(values, dict):
         raise ProteinBertError(f"{source} must have lines of the form `name: value`")
     if (version := values.pop("format_version", str(VERSIONS[RUN]))) != str(VERSIONS[RUN]):
