@@ -39,7 +39,7 @@ from workloads import LAST_LAYER, distinct_proteins, folded_flops
 HERE = Path(__file__).resolve().parent
 REFERENCE_PYTHON = HERE.parent / ".venv-tf" / "bin" / "python"
 WORKS = ("signalP", "ProFET", "500", "fit", "step", "recipe", "start")
-BATCH_SIZES = (2, 4, 8, 16, 32)
+BATCH_SIZES = (4, 8, 16, 32, 64)
 
 
 def rates(seconds: dict[str, list[float]], amount: int) -> dict[str, Any]:
@@ -113,7 +113,7 @@ def results(args: argparse.Namespace, sides: dict[str, Ask], folder: Path) -> It
     signal = [s for s in distinct_proteins(args.data_dir, "signalP_binary") if len(s) == 70]
     mixed = distinct_proteins(args.data_dir, "ProFET_NP_SP_Cleaved")
     rivals = [name for name in sides if name != "port"]
-    padded = {n: best_batch_size(sides[n], signal[:32], 512) for n in ("official", "plain")}
+    padded = {n: best_batch_size(sides[n], signal[:64], 512) for n in ("official", "plain")}
     for work in args.only:
         if work == "signalP":
             yield embedding(sides, padded, signal[:384], "auto", args.rounds)

@@ -1,7 +1,8 @@
 """Runs clean sequences through a model, in bounded memory, and yields results in order."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 import torch
@@ -20,7 +21,7 @@ from .device import (
 from .distributed import ALONE, World
 from .embedding_files.writers import Embedding
 from .errors import ProteinBertError
-from .fast_cpu import swap
+from .fast_cpu import lanes, swap
 from .model import ProteinBERT
 
 log = logging.getLogger(__name__)
@@ -54,8 +55,9 @@ class Embedder:
         self._model, self._mean_pool, self._precision = model, mean_pool, precision
         self._world, self._device = world, next(model.parameters()).device
         check_precision(precision, self._device)
+        self._n_lanes = lanes.count(self._device)
         self._batcher = Batcher(
-            batch_tokens or default_token_budget(self._device),
+            math.ceil((batch_tokens or default_token_budget(self._device)) / self._n_lanes),
             model.config.fold_positions,
             few_shapes=wants_few_shapes(self._device),
         )
@@ -73,8 +75,8 @@ class Embedder:
             results: dict[str, Embedding] = {}
             batches = list(self._batcher.by_shape(dict.fromkeys(window), self.padded_length))
             self._speed_up_for(batches)
-            for batch in self._world.share(batches):
-                results.update(zip(batch.seqs, self._run_in_memory(batch), strict=True))
+            for batch, rows in self._run_all(self._world.share(batches)):
+                results.update(zip(batch.seqs, rows, strict=True))
                 on_progress(len(batch.seqs))
             on_progress(len(window) - len(results))
             results = {
@@ -91,7 +93,8 @@ class Embedder:
     def _share_of_window(self, seq: str) -> float:
         n_bytes = 4 * self.width * (len(seq) if self.per_residue else 1)
         n_batches = (len(seq) + self._batcher.fold_positions) / self._batcher.token_budget
-        return max(n_bytes / _WINDOW_BYTES, n_batches / _WINDOW_BATCHES) / self._world.size
+        share = max(n_bytes / _WINDOW_BYTES, n_batches / self._n_lanes / _WINDOW_BATCHES)
+        return share / self._world.size
 
     def _positions(self, batch: Batch) -> int:
         return len(batch.seqs) * self._batcher.row_positions(batch.n_tokens, batch.seq_len)
@@ -102,6 +105,14 @@ class Embedder:
             is_worth_it = self._positions_seen >= swap.WORTH_IT_FROM
             if is_worth_it and swap.applies_to(self._model, self._precision):
                 self._model = swap.faster(self._model, self._precision)
+
+    def _run_all(self, batches: Sequence[Batch]) -> Iterator[tuple[Batch, list[Embedding]]]:
+        # A protein past the whole budget runs alone, so that two titins take the memory of one.
+        most = self._n_lanes * self._batcher.token_budget
+        large = [batch for batch in batches if self._positions(batch) > most]
+        small = [batch for batch in batches if self._positions(batch) <= most]
+        for group, n_lanes in (large, 1), (small, self._n_lanes):
+            yield from zip(group, lanes.run(self._run_in_memory, group, n_lanes), strict=True)
 
     def _run_in_memory(self, batch: Batch) -> list[Embedding]:
         n_rows, positions = len(batch.seqs), self._positions(batch)

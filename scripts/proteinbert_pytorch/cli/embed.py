@@ -38,7 +38,7 @@ def add_arguments(
         "--batch-tokens",
         metavar="N",
         type=options.positive_int,
-        help="positions a batch (default: 8192 on a CPU, otherwise 65536)",
+        help="positions computed at once (default: 8192 on a CPU, otherwise 65536)",
     )
 
 

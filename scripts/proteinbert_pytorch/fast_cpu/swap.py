@@ -21,11 +21,15 @@ M = TypeVar("M", bound=nn.Module)
 Model = TypeVar("Model", bound=ProteinBERT)
 
 
+def is_tuned_for(device: torch.device) -> bool:
+    return device.type == "cpu" and platform.machine() == "x86_64"  # all that has been measured
+
+
 def applies_to(model: ProteinBERT, precision: str) -> bool:
     weight = model.output_seq.weight
     return (
-        (weight.device.type, weight.dtype) == ("cpu", torch.float32)
-        and platform.machine() == "x86_64"  # the only kind on which it has been measured
+        is_tuned_for(weight.device)
+        and weight.dtype == torch.float32
         and torch.backends.mkldnn.is_available()
         and bool(torch.backends.mkldnn.enabled)
         and (precision == "fp32" or (precision == "bf16" and has_precision("bf16", weight.device)))

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from ..distributed import ALONE, World
 from ..errors import ProteinBertError
+from ..fast_cpu import lanes
 from ..progress import passing_progress
 from .adam import KerasAdam
 from .recipe import Stage
@@ -79,12 +80,19 @@ class Trainer:
 
     def train_step(self, objective: Objective, batch: Sequence[Any]) -> float:
         """One update, from the mean loss of these records, however many processes share them."""
-        parts = []
-        for part in objective.losses(self._world.share(batch), training=True):
-            (part / len(batch)).backward()
-            parts.append(part.detach())
+        trained, parts = list(self._trained.values()), []
+
+        def differentiate(part: Tensor) -> tuple[Tensor, Sequence[Tensor | None]]:
+            return part.detach(), torch.autograd.grad(part / len(batch), trained, allow_unused=True)
+
+        losses = objective.losses(self._world.share(batch), training=True)
+        n_lanes = lanes.count(trained[0].device)
+        # Added here, in order: a sum in the order in which lanes finish would not repeat exactly.
+        for part, gradients in lanes.run_lazily(differentiate, losses, n_lanes):
+            parts.append(part)
+            _add_gradients(trained, gradients)
         loss = self._total(parts) / len(batch)
-        self._world.sum_gradients(list(self._trained.values()))
+        self._world.sum_gradients(trained)
         self._adam.step(self._schedule.lr)
         return loss
 
@@ -150,3 +158,14 @@ class Trainer:
                 "Lower the learning rate, rescale numeric labels, or use fp32"
             )
         return loss
+
+
+def _add_gradients(parameters: Sequence[Tensor], gradients: Sequence[Tensor | None]) -> None:
+    for parameter, gradient in zip(parameters, gradients, strict=True):
+        if gradient is None:
+            continue
+        if parameter.grad is None:
+            # A copy, in the parameter's layout, which fused Adam takes for granted.
+            parameter.grad = torch.empty_like(parameter).copy_(gradient)
+        else:
+            parameter.grad += gradient

@@ -15,7 +15,7 @@ from ..data.tokens import ADDED_TOKENS, tokenize_seqs
 from ..device import computing_in, default_token_budget, wants_few_shapes
 from ..distributed import ALONE, World
 from ..errors import ProteinBertError
-from ..fast_cpu import swap
+from ..fast_cpu import lanes, swap
 from ..progress import passing_progress
 from ..tuned import TunedProteinBERT
 from .recipe import Recipe, Stage
@@ -80,15 +80,19 @@ class Supervised:
             yield cached, torch.cat([self._cache[seqs[i]] for i in cached]).to(self._device)
         # Like lengths run together, so that one long protein does not unfold the whole batch.
         rest = {i: seq for i, seq in enumerate(seqs) if seq not in self._cache}
-        for group, n_tokens in self._batcher.by_length(rest, self._stage.seq_len):
-            yield group, self._compute([seqs[i] for i in group], n_tokens)
+        with_grad = torch.is_grad_enabled() and not self._stage.head_only
+
+        def compute(part: tuple[list[int], int]) -> tuple[list[int], Tensor]:
+            group, n_tokens = part
+            with torch.set_grad_enabled(with_grad):
+                return group, self._compute([seqs[i] for i in group], n_tokens)
+
+        parts = self._batcher.by_length(rest, self._stage.seq_len)
+        yield from lanes.run_lazily(compute, parts, lanes.count(self._device))
 
     def _compute(self, seqs: list[str], n_tokens: int) -> Tensor:
         tokens = torch.from_numpy(tokenize_seqs(seqs, n_tokens)).long().to(self._device)
-        with (
-            torch.set_grad_enabled(torch.is_grad_enabled() and not self._stage.head_only),
-            computing_in(self._recipe.precision, self._device),
-        ):
+        with computing_in(self._recipe.precision, self._device):
             features = self._model.features(tokens, self._stage.seq_len)
         if not self._model.task.per_residue:
             return features
