@@ -158,9 +158,10 @@ def test_a_fault_of_the_converter_is_named_from_the_digests(planted, plant, laye
 
 def test_tanh_gelu_everywhere_as_on_ascend(planted, monkeypatch, tmp_path):
     monkeypatch.setattr(network, "exact_gelu", lambda x: F.gelu(x, approximate="tanh"))
-    text = planted(lambda block: None, 1, "--plot", tmp_path / "errors.png").out
+    text = planted(lambda block: None, 1, "--plot", tmp_path / "errors.svg").out
     assert "first divergence is narrow-conv-block1" in text and "cause: tanh GELU" in text
-    assert (tmp_path / "errors.png").read_bytes().startswith(b"\x89PNG")
+    drawn = (tmp_path / "errors.svg").read_text("utf-8")  # it has each text in a comment
+    assert "<!-- 1e\N{MINUS SIGN}06 -->" in drawn and "$" not in drawn
 
 
 @pytest.mark.parametrize("factor", [1.01, np.nan])

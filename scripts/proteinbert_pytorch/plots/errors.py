@@ -28,6 +28,8 @@ def plot_errors(verdict: Verdict, target: Path) -> None:
         limit = verdict.tolerance.relative_l2
         axes.axvline(limit, color="k", linestyle="--", label=f"{verdict.precision} tolerance")
         axes.set(xscale="log", xlabel="relative L2 error", ylim=(len(rows), -1))
+        axes.xaxis.set_major_formatter("{x:.0e}")  # the default is a formula, and those are off
+        axes.xaxis.set_minor_formatter("")
         axes.set_xlim(_FLOOR, 3 * max(limit, *errors))
         axes.set_yticks(range(len(rows)), [name[:50] for name in names], fontsize=7)
         cause = f": {verdict.cause.fault}" if verdict.cause and verdict.cause.fault else ""
