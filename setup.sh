@@ -247,7 +247,7 @@ set_up() {
     elif $require_weights; then
       fail "there are no weights, and --require-weights was given. $(how_to_supply_weights)"
     else
-      echo "no weights could be had; going on with the seeded ones" >&2
+      echo "there are no published weights here; going on with the seeded ones" >&2
     fi
   fi
 

@@ -175,6 +175,16 @@ def test_an_unknown_fault_is_located_but_not_named(planted, factor):
     assert [found["layer"] for found in report["findings"]] == ["seq-dense-block3"]
 
 
+def test_a_dropped_residual_points_at_the_sum(planted):
+    def drop(block):
+        block.seq_dense.register_forward_hook(lambda _, given, output: kept.append(output))
+        block.seq_merge2_norm.register_forward_pre_hook(lambda _, given: kept[-1])
+
+    kept = []
+    text = planted(drop, 3).out
+    assert "divergence is seq-merge2-norm-block3" in text and "the sum that feeds it" in text
+
+
 def test_a_fault_in_the_reference_is_put_down_to_the_reference(planted):
     (found,) = planted(epsilon, 2, "--json", swap_files=True).json["findings"]
     assert (found["side"], found["fault"]) == ("reference", "LayerNorm epsilon")

@@ -79,6 +79,6 @@ def test_one_class_is_refused(read):
 
 def test_the_label_column_is_named_or_the_columns_are_listed(tmp_path):
     (tmp_path / "t.csv").write_text('\ufeff,binds,Sequence,note\n0,1,MKV,"a, b"\n', "utf-8")
-    with pytest.raises(ProteinBertError, match=r"--label-column.*'binds', 'Sequence', 'note'"):
+    with pytest.raises(ProteinBertError, match=r"'binds', 'Sequence', 'note'.*--label-column"):
         read_examples(tmp_path / "t.csv")
     assert read_examples(tmp_path / "t.csv", columns=Columns(label="binds")).rows[0].label == "1"

@@ -155,6 +155,25 @@ def test_columns_can_be_named(read):
     assert read(table, columns=Columns("light", "clone")) == {"c1": "DIQM"}
 
 
+def test_a_repeated_row_with_another_label_is_no_copy(read):
+    with pytest.raises(ProteinBertError, match="for records that differ"):
+        read("id,seq,label\na,MKV,0\na,MKV,1\n", columns=Columns(labelled=True), skip_invalid=True)
+
+
+def test_one_message_names_every_column_that_is_needed(read):
+    table = "clone,heavy,binds\nc1,EVQL,yes\n"
+    with pytest.raises(ProteinBertError, match="--seq-column, and one with --label-column"):
+        read(table, columns=Columns(labelled=True))
+    with pytest.raises(ProteinBertError, match="no column called label"):
+        read(table, columns=Columns("heavy", labelled=True))
+
+
+def test_numbering_the_rows_is_announced(read, caplog):
+    caplog.set_level("INFO", "proteinbert_pytorch")
+    assert read("clone,seq\nc1,EVQL\n") == {"row1": "EVQL"}
+    assert "--id-column" in caplog.text
+
+
 def test_what_was_changed_is_counted(read, caplog):
     read(f">a\nMK--V.BZ\n>b\n{'ACGT' * 10}\n")
     assert read.records.counts == {"gaps": 3, "other_residues": 2, "dna_like": 1}
@@ -168,6 +187,7 @@ def test_what_was_changed_is_counted(read, caplog):
         (">ok\nMKV\n>lone\n*\n", r"\(lone\): no residues"),
         (">void\n>ok\nMKV\n", r"\(void\): no residues"),
         (">ok\nMKV\n>\nMKV\n", "record 2: no id"),
+        (">ok\nMKV\n>ok\nMK\nV\n", r"record 2 \(ok\): a copy of record 1"),
         (">ok\nMKV\n>digit\nMK3V\n", r"\(digit\): '3', which is no amino acid"),
         (">ok\nMKV\n>sharp\nMKßV\n", "'ß', which is no amino acid"),
         (f">ok\nMKV\n>huge\n{'A' * 100_001}\n", "the limit is 100000"),

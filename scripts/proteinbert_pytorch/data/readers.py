@@ -28,7 +28,7 @@ _NOT_UTF8 = (
 
 def read_entries(path: Path, columns: Columns) -> Iterator[Entry]:
     with naming(path):
-        yield from _entries(read_lines(path, columns), columns)
+        yield from _entries(path, read_lines(path, columns), columns)
 
 
 @contextlib.contextmanager
@@ -67,7 +67,7 @@ def read_lines(path: Path, columns: Columns) -> Iterator[str]:
         raise ProteinBertError(str(error)) from error
 
 
-def _entries(lines: Iterator[str], columns: Columns) -> Iterator[Entry]:
+def _entries(path: Path, lines: Iterator[str], columns: Columns) -> Iterator[Entry]:
     top = []
     for line in lines:
         top.append(line)
@@ -88,7 +88,7 @@ def _entries(lines: Iterator[str], columns: Columns) -> Iterator[Entry]:
         return _fasta_entries(every_line)
     if columns == Columns() and not has_header(top, columns) and is_bare_list(top):
         return bare_entries(every_line)
-    return table_entries(every_line, columns)
+    return table_entries(path, every_line, columns)
 
 
 def _fasta_entries(lines: Iterable[str]) -> Iterator[Entry]:

@@ -74,15 +74,19 @@ def open_records(
     """Read `path` once, so that a pipe works too, and refuse it if a record is invalid."""
     source = sequences_path(path)
     cleaner = SequenceCleaner(seq_len)
-    first_place: dict[str, str] = {}
+    first_seen: dict[str, tuple[str, int]] = {}  # an id's place, and a hash of its contents
     repeats = []
     with tempfile.TemporaryFile("w+", encoding="ascii") as spool:
         records = Records(spool)
         for entry in read_entries(source, columns or Columns()):
-            if entry.id in first_place:
-                repeats.append(f"{entry.id}: {first_place[entry.id]} and {entry.place}")
+            contents = hash((entry.text, entry.label))
+            if entry.id in first_seen:
+                first_place, first_contents = first_seen[entry.id]
+                if contents != first_contents:
+                    repeats.append(f"{entry.id}: {first_place} and {entry.place}")
+                entry = entry._replace(problem=f"a copy of {first_place}")
             elif entry.id:
-                first_place[entry.id] = entry.place
+                first_seen[entry.id] = entry.place, contents
             try:
                 records.add(entry.id, _residues(entry, cleaner))
                 if columns and columns.labelled:
@@ -93,8 +97,9 @@ def open_records(
         invalid = bullet_list([str(record) for record in records.skipped])
         if repeats:
             raise ProteinBertError(
-                f"{source} repeats ids:\n{bullet_list(repeats)}\n"
-                "Each record needs its own: a FASTA header's first word, or the --id-column"
+                f"{source} repeats ids, for records that differ:\n{bullet_list(repeats)}\n"
+                "Give each its own id, which is a FASTA header's first word or a table's "
+                "--id-column. --skip-invalid cannot choose between them"
             )
         if not records.ids:
             raise ProteinBertError(f"{source} has no valid records\n{invalid}".rstrip())

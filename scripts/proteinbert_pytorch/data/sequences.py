@@ -15,9 +15,9 @@ _OUTSIDE_VOCABULARY = re.compile("[BZJO]")
 _NUCLEOTIDES = re.compile("[ACGTUN]{30,}")  # shorter runs are plausible peptides
 
 _NOTICES = {
-    "gaps": "removed %d alignment gaps (- or .)",
-    "other_residues": "%d residues are B, Z, J or O, and are read as <OTHER> as in the original",
-    "dna_like": "%d sequences look like DNA or RNA, but are read as proteins",
+    "gaps": "alignment gaps (- or .) are removed: %d in all",
+    "other_residues": "B, Z, J and O are read as <OTHER>, as in the original: %d in all",
+    "dna_like": "sequences that look like DNA or RNA are read as proteins: %d in all",
 }
 
 

@@ -5,6 +5,7 @@ import itertools
 import logging
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import ProteinBertError
@@ -36,14 +37,16 @@ class _Header(NamedTuple):
     names: list[str]
 
 
-def table_entries(lines: Iterator[str], columns: Columns) -> Iterator[Entry]:
+def table_entries(path: Path, lines: Iterator[str], columns: Columns) -> Iterator[Entry]:
     top = list(itertools.islice(lines, HEADER_WITHIN_LINES))
     line_number = 1
     try:
-        header = _find_header(top, columns.sequence)
+        header = _find_header(top, columns)
         if any(line.strip() for line in top[: header.lines_above]):
             log.warning(
-                "the header is on line %d; what is above is ignored", header.lines_above + 1
+                "%s: the header is on line %d; what is above is ignored",
+                path,
+                header.lines_above + 1,
             )
         sequence_at, id_at = _column_indices(header.names, columns)
         label_at = _label_index(header.names, columns.label) if columns.labelled else None
@@ -58,7 +61,7 @@ def table_entries(lines: Iterator[str], columns: Columns) -> Iterator[Entry]:
                 yield Entry(
                     id=f"row{number}" if id_at is None else cells[id_at],
                     text=cells[sequence_at],
-                    place=f"row {number}, line {line_number}",
+                    place=f"data row {number}, line {line_number}",
                     problem=_row_problem(cells, header.names),
                     label="" if label_at is None else cells[label_at],
                 )
@@ -82,15 +85,18 @@ def _row_problem(cells: list[str], names: list[str]) -> str | None:
     return None
 
 
-def _find_header(top: list[str], sequence_column: str | None) -> _Header:
+def _find_header(top: list[str], columns: Columns) -> _Header:
     splits = [_split(line, index) for index, line in enumerate(top)]
-    candidates = [split for split in splits if _matches(split.names, sequence_column)]
+    candidates = [split for split in splits if _matches(split.names, columns.sequence)]
     if not candidates:
         widest = max(splits, key=lambda split: sum(map(bool, split.names)))
-        wanted = repr(sequence_column) if sequence_column else "seq or sequence"
+        wanted = repr(columns.sequence) if columns.sequence else "seq or sequence"
+        lacks_labels = columns.labelled and not _label_indices(widest.names, columns.label)
         raise ProteinBertError(
             f"it does not start with > as FASTA does, and as a table it has no column called "
             f"{wanted}. Columns found: {_show(widest.names)}. Name one with --seq-column"
+            + ", and one with --label-column"
+            * lacks_labels
         )
     # A lone "Sequences" above a wider header is a title.
     return next((header for header in candidates if any(header.names[1:])), candidates[0])
@@ -117,13 +123,23 @@ def _column_indices(names: list[str], columns: Columns) -> tuple[int, int | None
             id_at = _only(found, names, "--id-column")
             log.info("ids come from column %r", names[id_at])
             return sequence_at, id_at
-    log.debug("no id column was found or named, so the ids are row1, row2, ...")
+    if len(names) > 1 and not columns.labelled:
+        log.info("the ids are row1, row2, ...; --id-column takes them from a column")
     return sequence_at, None
 
 
 def _label_index(names: list[str], wanted: str | None) -> int:
-    candidates = [wanted] if wanted else _LABEL_NAMES
-    return _only([i for name in candidates for i in _matches(names, name)], names, "--label-column")
+    found = _label_indices(names, wanted)
+    if not (found or wanted):
+        raise ProteinBertError(
+            f"it has no column called label. Columns found: {_show(names)}. "
+            "Name one with --label-column"
+        )
+    return _only(found, names, "--label-column")
+
+
+def _label_indices(names: list[str], wanted: str | None) -> list[int]:
+    return [i for name in ([wanted] if wanted else _LABEL_NAMES) for i in _matches(names, name)]
 
 
 def _matches(names: list[str], wanted: str | None) -> list[int]:

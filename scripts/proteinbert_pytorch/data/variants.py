@@ -39,7 +39,7 @@ def read_variants(path: Path) -> list[str]:
         lines = list(read_lines(path, Columns()))
         for columns in (Columns(sequence=name) for name in _COLUMN_NAMES):
             if has_header(lines[:HEADER_WITHIN_LINES], columns):
-                entries = list(table_entries(iter(lines), columns))
+                entries = list(table_entries(path, iter(lines), columns))
                 if bad := next((row for row in entries if row.problem or not row.text), None):
                     raise ProteinBertError(f"{bad.place}: {bad.problem or 'no variant'}")
                 return [row.text for row in entries]

@@ -75,7 +75,8 @@ def _replay_layers(verdict: Verdict, traces: dict[str, Arrays], weights: dict[st
     name = str(verdict.first_divergence)
     pairs = zip(*(trace[name] for trace in traces.values()), strict=True)
     index = int(np.argmax([_error(*pair) for pair in pairs]))
-    verdict.notes.append(f"layers were replayed on {traces['reference']['ids'][index]}")
+    worst_id = traces["reference"]["ids"][index]
+    verdict.notes.append(f"new errors and causes are for the worst record, {worst_id}")
     records = {side: _one_record(trace, index, layers) for side, trace in traces.items()}
     limit = _OWN_ERROR_SHARE * verdict.tolerance.relative_l2
     for layer in layers:
@@ -115,7 +116,9 @@ def _explain(
         if left <= min(fault.most_left, least_left):
             best, least_left = fault, left
     if best is None:
-        return None, f"its own relative error is {_error(right, found):.1e}"
+        # A trace holds no sums, so a norm's replay covers the one before it.
+        includes = ", with that of the sum that feeds it," if layer.kind == "norm" else ""
+        return None, f"its own relative error{includes} is {_error(right, found):.1e}"
     return best.name, f"{best.detail}; that explains {1 - least_left**2:.1%} of its squared error"
 
 
