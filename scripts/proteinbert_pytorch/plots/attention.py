@@ -43,6 +43,7 @@ def plot_attention(arrays: Arrays, index: int, target: Path) -> None:
         beside = figure.add_subplot(grid[1, 1])
         beside.barh(range(len(heads)), heads.sum(axis=1), color="0.4")
         beside.set(ylim=(len(heads) - 0.5, -0.5), yticks=[], xlabel="on all residues")
+        beside.tick_params(labelsize=6.5, labelrotation=90)  # the panel is too narrow for decimals
         what = "change in attention from the baseline" if is_change else "attention"
         place = figure.add_subplot(grid[0, 1])
         figure.colorbar(
