@@ -12,6 +12,7 @@ example:
 import argparse
 import contextlib
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -136,6 +137,8 @@ def results(args: argparse.Namespace, sides: dict[str, Ask], folder: Path) -> It
 
 
 def benchmark(args: argparse.Namespace) -> int:
+    # TensorFlow leaves oneDNN off on older CPUs, and is then half as fast as it could be.
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     pythons = {"official": str(REFERENCE_PYTHON), "plain": sys.executable, "port": sys.executable}
     pythons |= {"multimolecule": args.multimolecule} if args.multimolecule else {}
     print(json.dumps({"best_convolution_gflops": round(best_convolution_gflops())}), flush=True)

@@ -1,6 +1,7 @@
 """The faster CPU layers, against the plain ones."""
 
 import platform
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from proteinbert_pytorch.fast_cpu.fused import FusedConv
 from proteinbert_pytorch.fast_cpu.shapes import rounded_up
 from proteinbert_pytorch.fast_cpu.spectral import SpectralConv
 from proteinbert_pytorch.model import Conv
+from proteinbert_pytorch.parity.gate import TOLERANCES, difference
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="they are for x86 only")
 
@@ -44,6 +46,23 @@ def test_the_layers_for_training_give_the_plain_gradients(small_model):
     pairs = zip(gradients(swap.faster_to_train(small_model)), gradients(small_model), strict=True)
     for found, expected in pairs:
         assert_equal_in_fp32(found, expected)
+
+
+def test_the_bf16_layers_are_within_its_tolerance(small_model):
+    if not torch.ops.mkldnn._is_mkldnn_bf16_supported():
+        pytest.skip("oneDNN cannot run bf16 on this CPU")
+    tokens = torch.from_numpy(tokenize_seqs([protein(n, n) for n in (5, 30, 61)], 64)).long()
+    with torch.no_grad(), torch.autocast("cpu", torch.bfloat16):
+        outputs = swap.faster(small_model, "bf16")(tokens, seq_len=512)
+    for found, expected in zip(outputs, small_model(tokens, seq_len=512), strict=True):
+        gap = difference(expected.detach().numpy(), found.float().numpy())
+        assert gap.within(TOLERANCES["bf16"])
+
+
+def test_a_cpu_without_bf16_instructions_gets_a_warning(small_model, caplog):
+    proteinbert.embed(small_model, [protein(10)], precision="bf16")
+    has_instructions = "avx512_bf16" in Path("/proc/cpuinfo").read_text().split()
+    assert ("only emulates bf16" in caplog.text) != has_instructions
 
 
 def test_mixed_lengths_come_to_few_shapes_at_little_cost():

@@ -6,6 +6,7 @@ import importlib
 import importlib.util
 import logging
 import math
+import platform
 import re
 import sys
 from typing import Any
@@ -115,6 +116,10 @@ def device_name(device: torch.device) -> str:
 
 def has_precision(precision: str, device: torch.device) -> bool:
     if device.type == "cpu":
+        # oneDNN says yes to bf16 on any CPU with AVX-512, even where it only emulates it.
+        is_x86_bf16 = (platform.machine(), precision) == ("x86_64", "bf16")
+        if is_x86_bf16 and not torch.cpu._is_avx512_bf16_supported():
+            return False
         return bool(getattr(torch.ops.mkldnn, f"_is_mkldnn_{precision}_supported")())
     if precision == "fp16":
         return True
