@@ -2,6 +2,7 @@
 
 import platform
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -18,6 +19,8 @@ from proteinbert_pytorch.fast_cpu.shapes import rounded_up
 from proteinbert_pytorch.fast_cpu.spectral import SpectralConv
 from proteinbert_pytorch.model import Conv
 from proteinbert_pytorch.parity.gate import TOLERANCES, difference
+from proteinbert_pytorch.training.loop import Trainer
+from proteinbert_pytorch.training.recipe import Recipe
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="they are for x86 only")
 
@@ -63,6 +66,32 @@ def test_a_cpu_without_bf16_instructions_gets_a_warning(small_model, caplog):
     proteinbert.embed(small_model, [protein(10)], precision="bf16")
     has_instructions = "avx512_bf16" in Path("/proc/cpuinfo").read_text().split()
     assert ("only emulates bf16" in caplog.text) != has_instructions
+
+
+@pytest.fixture(params=[1, 2, 3])
+def any_number_of_threads(request):
+    before = torch.get_num_threads()
+    torch.set_num_threads(request.param)
+    yield
+    torch.set_num_threads(before)
+
+
+def test_only_a_training_step_flushes_subnormals(any_number_of_threads):
+    model, gradients = torch.nn.Linear(1 << 18, 1, bias=False), []  # wide enough for every thread
+    model.weight.register_hook(gradients.append)
+    inputs = torch.full((1 << 18,), 1e-30)
+
+    def losses(batch, training):
+        return ((model.weight * inputs).sum() * 1e-10 for _ in batch)
+
+    def count_subnormals(values):
+        return int(values.view(torch.int32).count_nonzero())
+
+    assert count_subnormals(inputs * 1e-10) == len(inputs)
+    trainer = Trainer(model, Recipe(head_stage=False).stages(), None, seed=0)
+    trainer.train_step(SimpleNamespace(losses=losses), range(3))
+    assert list(map(count_subnormals, gradients)) == [0, 0, 0]
+    assert count_subnormals(inputs * 1e-10) == len(inputs)
 
 
 def test_mixed_lengths_come_to_few_shapes_at_little_cost():

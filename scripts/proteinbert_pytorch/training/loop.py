@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from ..distributed import ALONE, World
 from ..errors import ProteinBertError
 from ..fast_cpu import lanes
+from ..fast_cpu.subnormals import run_flushed
 from ..progress import passing_progress
 from .adam import KerasAdam
 from .recipe import Stage
@@ -44,7 +45,7 @@ class Trainer:
         self.history: list[Epoch] = []
         self._model, self._stages, self._objective_for = model, stages, objective_for
         self._seed, self._on_step = seed, on_step
-        self._world = world
+        self._world, self._device = world, next(model.parameters()).device
         self._enter(0)
 
     def epochs(self) -> Iterator[Epoch]:
@@ -80,13 +81,16 @@ class Trainer:
 
     def train_step(self, objective: Objective, batch: Sequence[Any]) -> float:
         """One update, from the mean loss of these records, however many processes share them."""
+        return run_flushed(lambda: self._update(objective, batch), self._device)
+
+    def _update(self, objective: Objective, batch: Sequence[Any]) -> float:
         trained, parts = list(self._trained.values()), []
 
         def differentiate(part: Tensor) -> tuple[Tensor, Sequence[Tensor | None]]:
             return part.detach(), torch.autograd.grad(part / len(batch), trained, allow_unused=True)
 
         losses = objective.losses(self._world.share(batch), training=True)
-        n_lanes = lanes.count(trained[0].device)
+        n_lanes = lanes.count(self._device)
         # Added here, in order: a sum in the order in which lanes finish would not repeat exactly.
         for part, gradients in lanes.run_lazily(differentiate, losses, n_lanes):
             parts.append(part)
