@@ -87,3 +87,8 @@ def server(monkeypatch):
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
+
+
+def pytest_make_parametrize_id(val, argname):
+    """Compressed bytes hold the time of day, and every worker must arrive at the same names."""
+    return argname if isinstance(val, bytes) else None

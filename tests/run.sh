@@ -3,7 +3,9 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
+bash setup.sh --reference &
+reference=$!
 bash setup.sh --weights seeded --no-download
-bash setup.sh --reference
 .venv/bin/python -m pip install --quiet --requirement tests/requirements.txt
+wait "$reference"
 OMP_NUM_THREADS=1 .venv/bin/python -m pytest --numprocesses 2 --dist loadfile "$@"
