@@ -5,7 +5,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from hypothesis import settings
 
-from helpers import SMALL, Result
+from helpers import SMALL, TEST_ALL, Result
 from proteinbert_pytorch.cli.main import main
 from proteinbert_pytorch.convert_weights import build_model
 from proteinbert_pytorch.weights.export import write_official
@@ -92,3 +92,12 @@ def free_port():
 def pytest_make_parametrize_id(val, argname):
     """Compressed bytes hold the time of day, and every worker must arrive at the same names."""
     return argname if isinstance(val, bytes) else None
+
+
+def pytest_collection_modifyitems(config, items):
+    if not TEST_ALL:
+        config.hook.pytest_deselected(items=[i for i in items if "thorough" in i.keywords])
+        items[:] = [item for item in items if "thorough" not in item.keywords]
+    # The slow files go first, so that no worker is left with one at the end.
+    slow = {i.path for i in items if i.get_closest_marker("tensorflow") or "npu" in i.path.name}
+    items.sort(key=lambda item: item.path not in slow)

@@ -1,6 +1,7 @@
 """Sizes, paths and small tools that the tests share."""
 
 import json
+import os
 import random
 import shutil
 import subprocess
@@ -16,6 +17,8 @@ ROOT = Path(__file__).resolve().parents[1]
 EXAMPLE = ROOT / "examples" / "proteins.fasta"
 OFFICIAL_SIDE = ROOT / "tests" / "official_side"
 REFERENCE_PYTHON = ROOT / ".venv-tf" / "bin" / "python"
+# Otherwise, slow tests run on one or two cases of each kind.
+TEST_ALL = bool(os.environ.get("PROTEINBERT_TEST_ALL"))
 
 # No two sizes are equal, so a mixed-up axis changes a shape.
 SMALL = ModelConfig(n_annotations=30, d_seq=16, d_global=24, n_blocks=2, n_heads=3, d_key=5)

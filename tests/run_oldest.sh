@@ -11,4 +11,5 @@ environment=$PWD/.venv-oldest
 "$environment/bin/python" -m pip install --quiet 'torch==2.5.1.*' numpy==1.26.4 \
   --editable . --requirement tests/requirements.txt
 bash setup.sh --reference
-OMP_NUM_THREADS=1 "$environment/bin/python" -m pytest --numprocesses 2 --dist loadfile "$@"
+OMP_NUM_THREADS=1 "$environment/bin/python" -m pytest \
+  --numprocesses 2 --dist loadfile --no-loadscope-reorder "$@"

@@ -35,7 +35,10 @@ def test_full_size_is_equal_at_every_length_that_matters(cli, tmp_path):
         assert outputs.attention.shape == (6, 4, case.seq_len)
 
 
-@pytest.mark.parametrize(("n_blocks", "kernel_size", "dilation"), [(2, 4, 3), (1, 5, 2)])
+@pytest.mark.parametrize(
+    ("n_blocks", "kernel_size", "dilation"),
+    [(2, 4, 3), pytest.param(1, 5, 2, marks=pytest.mark.thorough)],
+)
 def test_other_sizes_pickled_by_the_official_package(
     cli, tmp_path, n_blocks, kernel_size, dilation
 ):
@@ -58,6 +61,7 @@ def test_other_sizes_pickled_by_the_official_package(
     assert cli("selfcheck", "--weights", pickled, "--expected", sweep).status == 1
 
 
+@pytest.mark.thorough
 def test_stored_recording_is_what_the_official_package_gives(tmp_path):
     run_official(RECORD, "--output", tmp_path / "now.npz").ok()
     now, stored = read_recording(tmp_path / "now.npz"), read_recording(STORED)

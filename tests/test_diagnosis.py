@@ -195,6 +195,7 @@ def test_other_weights_give_no_diagnosis(planted, small_pickle):
     assert report["findings"] == [] and "pass the traces' weights" in report["notes"][0]
 
 
+@pytest.mark.thorough
 def test_the_right_port_passes_on_five_seeds(cli, folder, tmp_path):
     run_official(OFFICIAL_SIDE / "five_seeds.py", folder / "in.fasta", cwd=tmp_path).ok()
     for seed in range(1, 6):

@@ -49,6 +49,7 @@ def test_losses_and_predictions_when_records_do_not_divide(cli, two, small_pickl
     cli("compare", tmp_path / "one.csv", tmp_path / "two.csv").ok()
 
 
+@pytest.mark.thorough
 def test_pretraining_losses(cli, two, small_pickle, tmp_path):
     fasta = write_fasta(tmp_path / "in.fasta", {f"p{n}": protein(n + 9, n) for n in range(30)})
     pretrain = ["pretrain", fasta, "--weights", small_pickle, "--seq-len", 32, "--batch-size", 3]

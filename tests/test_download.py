@@ -52,7 +52,8 @@ def test_a_mirror_is_the_only_source(cli, server, payload, suffix):
 )
 def test_a_failure_names_its_cause_and_leaves_nothing(cli, server, models_dir, answer, message):
     server.routes[PATH] = answer
-    cli("download", "--mirror", server.url, "--timeout", 0.3).refused(message)
+    timeout = 0.3 if "no answer" in message else 30  # a busy machine may be slow to answer
+    cli("download", "--mirror", server.url, "--timeout", timeout).refused(message)
     assert list(models_dir.iterdir()) == []
 
 

@@ -50,7 +50,7 @@ def test_the_official_package_runs_an_exported_backbone(cli, small_pickle, tmp_p
 @pytest.mark.tensorflow
 def test_the_official_package_serves_and_scores_each_fine_tuned_task(cli, small_pickle, tmp_path):
     jobs = []
-    for number, task in enumerate(toy_tasks.OFFICIAL_TASKS):
+    for number, task in enumerate(toy_tasks.SLOW_TEST_TASKS):
         model, exported = (
             tuned(tmp_path / str(number), small_pickle, *task),
             f"{tmp_path}/{number}.pkl",
@@ -63,7 +63,7 @@ def test_the_official_package_serves_and_scores_each_fine_tuned_task(cli, small_
     (tmp_path / "jobs.json").write_text(json.dumps(jobs))
     run_official(OFFICIAL_SIDE / "serve_exported.py", tmp_path / "jobs.json").ok()
 
-    for number, task in enumerate(toy_tasks.OFFICIAL_TASKS):
+    for number, task in enumerate(toy_tasks.SLOW_TEST_TASKS):
         official = json.loads((tmp_path / f"{number}.json").read_text())
         model = proteinbert_pytorch.load(tmp_path / str(number) / "model.pt")
         seqs, labels = toy_tasks.labelled(*task, 20, seed=5, longest=200)

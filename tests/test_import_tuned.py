@@ -1,7 +1,6 @@
 """Models that the official package fine-tuned and saved, against its own predictions."""
 
 import json
-import os
 
 import numpy as np
 import pytest
@@ -12,6 +11,7 @@ from helpers import (
     EXAMPLE,
     OFFICIAL_SIDE,
     ROOT,
+    TEST_ALL,
     assert_equal_in_fp32,
     run_official,
 )
@@ -22,7 +22,7 @@ STANDARD = [(*task, "all") for task in toy_tasks.OFFICIAL_TASKS]
 STANDARD += [("binary", False, "outputs"), ("categorical", True, "outputs")]
 CUSTOM = "numeric", False, "custom"
 # Each takes TensorFlow half a minute, and its reader does not depend on the task.
-SAVED_MODELS = STANDARD if os.environ.get("PROTEINBERT_TEST_ALL") else [("binary", True, "all")]
+SAVED_MODELS = STANDARD if TEST_ALL else [("binary", True, "all")]
 FILES = ["generator", "list", "pair", "by_name.h5", "by_class.weights.h5"]
 
 

@@ -10,6 +10,7 @@ from proteinbert_pytorch import pack
 from proteinbert_pytorch.ascend.stacks import choose_stack
 
 
+@pytest.mark.thorough
 def test_a_pack_installs_and_embeds_with_the_index_switched_off(
     cli, server, small_pickle, tmp_path
 ):

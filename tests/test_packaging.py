@@ -28,7 +28,9 @@ def git_url(source):
     return f"git+{source.as_uri()}"
 
 
-@pytest.mark.parametrize("package", [built_wheel, git_url])
+@pytest.mark.parametrize(
+    "package", [built_wheel, pytest.param(git_url, marks=pytest.mark.thorough)]
+)
 def test_installed_outside_the_checkout(package, tmp_path):
     source = copy_bundle(tmp_path / "source")
     programs = environment_with_requirements(tmp_path / "environment")

@@ -33,7 +33,9 @@ def test_layerwise_logs_are_identical_at_full_size(cli, tmp_path):
     ("name", "stem", "options"),
     [
         ("tools/get_embeddings", "embeddings", []),
-        ("tools/get_embeddings", "embeddings", ["--per-residue"]),
+        pytest.param(
+            "tools/get_embeddings", "embeddings", ["--per-residue"], marks=pytest.mark.thorough
+        ),
         ("demo_scripts/demo3_attention", "attention", []),
     ],
 )
@@ -46,7 +48,9 @@ def test_with_the_installed_weights(cli, small_pickle, tmp_path, name, stem, opt
         run_official(ROOT / "scripts" / "tools" / "compare_embeddings.py", cwd=tmp_path).ok()
 
 
-@pytest.mark.parametrize("name", ["demo1_signalP", "demo2_all_benchmarks"])
+@pytest.mark.parametrize(
+    "name", ["demo1_signalP", pytest.param("demo2_all_benchmarks", marks=pytest.mark.thorough)]
+)
 def test_training_demos_with_no_data_and_no_network(cli, small_pickle, tmp_path, name):
     options = ["--weights", small_pickle, "--no-download", "--lockstep", "--seq-len", 64]
     _, ours = run_pair(f"demo_scripts/{name}", tmp_path, *options, "--max-epochs", 2)

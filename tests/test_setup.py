@@ -36,6 +36,7 @@ def test_require_weights_makes_that_a_failure(bundle):
     run("bash", bundle / "setup.sh", "--no-download", "--require-weights").refused("no weights")
 
 
+@pytest.mark.thorough
 def test_a_local_file_becomes_the_default_and_a_rerun_keeps_it(bundle, small_pickle):
     script = bundle / "setup.sh"
     first = run("bash", script, "--weights", small_pickle.name, cwd=small_pickle.parent).ok()

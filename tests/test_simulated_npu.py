@@ -178,7 +178,7 @@ def test_few_shapes_and_halving_when_memory_runs_out(cli, small_pickle, tmp_path
     on_npu(*PROTEINBERT, *embed, tmp_path / "a.npz", SIMULATED_REPORT=str(tmp_path / "r")).ok()
     assert len(json.loads((tmp_path / "r").read_text())["shapes"]) == 2 * 2  # lengths by blocks
     halved = on_npu(*PROTEINBERT, *embed, tmp_path / "b.npz", SIMULATED_MOST_ROWS="4").ok()
-    assert "out of memory at 32 proteins" in halved.err
+    assert "out of memory at 8 proteins" in halved.err  # the last size before one that fits
     cli("compare", tmp_path / "cpu.npz", tmp_path / "b.npz").ok()
     on_npu(*PROTEINBERT, *embed, tmp_path / "c.npz", SIMULATED_MOST_ROWS="0").refused("one protein")
 

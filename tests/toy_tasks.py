@@ -2,6 +2,7 @@
 
 import random
 
+from helpers import TEST_ALL
 from proteinbert_pytorch.data.examples import read_examples
 from proteinbert_pytorch.data.labels import infer_task
 from proteinbert_pytorch.data.splits import make_splits
@@ -19,6 +20,7 @@ LABELLERS = {
 OFFICIAL_TASKS = [
     task for task in LABELLERS if task not in {("multilabel", False), ("numeric", True)}
 ]
+SLOW_TEST_TASKS = OFFICIAL_TASKS if TEST_ALL else [("numeric", False), ("categorical", True)]
 # Every stage has at least 30 steps, a short last batch, and folded padding.
 LOCKSTEP = Recipe(max_epochs=2, seq_len=128, batch_size=4, dropout=0, shuffle=False)
 
