@@ -2,6 +2,7 @@ import os
 import platform
 import sys
 
+import pytest
 import torch
 
 from helpers import EXAMPLE, ROOT, run
