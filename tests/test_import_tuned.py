@@ -18,8 +18,11 @@ from helpers import (
 
 pytestmark = pytest.mark.tensorflow
 
-STANDARD = [(*task, "all") for task in toy_tasks.OFFICIAL_TASKS]
-STANDARD += [("binary", False, "outputs"), ("categorical", True, "outputs")]
+STANDARD = [("binary", False, "all"), ("binary", True, "all"), ("categorical", True, "all")]
+STANDARD += [("binary", False, "outputs")]
+if TEST_ALL:
+    STANDARD += [("categorical", False, "all"), ("numeric", False, "all")]
+    STANDARD += [("categorical", True, "outputs")]
 CUSTOM = "numeric", False, "custom"
 # Each takes TensorFlow half a minute, and its reader does not depend on the task.
 SAVED_MODELS = STANDARD if TEST_ALL else [("binary", True, "all")]

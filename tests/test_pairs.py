@@ -48,9 +48,8 @@ def test_with_the_installed_weights(cli, small_pickle, tmp_path, name, stem, opt
         run_official(ROOT / "scripts" / "tools" / "compare_embeddings.py", cwd=tmp_path).ok()
 
 
-@pytest.mark.parametrize(
-    "name", ["demo1_signalP", pytest.param("demo2_all_benchmarks", marks=pytest.mark.thorough)]
-)
+@pytest.mark.thorough
+@pytest.mark.parametrize("name", ["demo1_signalP", "demo2_all_benchmarks"])
 def test_training_demos_with_no_data_and_no_network(cli, small_pickle, tmp_path, name):
     options = ["--weights", small_pickle, "--no-download", "--lockstep", "--seq-len", 64]
     _, ours = run_pair(f"demo_scripts/{name}", tmp_path, *options, "--max-epochs", 2)

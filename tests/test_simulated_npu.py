@@ -11,7 +11,7 @@ import torch
 import yaml
 
 import toy_tasks
-from helpers import EXAMPLE, ROOT, assert_equal_in_fp32, protein, run, write_fasta
+from helpers import EXAMPLE, ROOT, TEST_ALL, assert_equal_in_fp32, protein, run, write_fasta
 from proteinbert_pytorch.cli.main import COMMANDS
 
 pytestmark = pytest.mark.skipif(
@@ -21,6 +21,7 @@ pytestmark = pytest.mark.skipif(
 
 SIMULATOR = ROOT / "tests" / "simulated_npu"
 PROTEINBERT = [sys.executable, "-m", "proteinbert_pytorch"]
+TASKS = list(toy_tasks.LABELLERS) if TEST_ALL else toy_tasks.SLOW_TEST_TASKS
 TRAINING = ["--seq-len", "128", "--max-epochs", "1", "--batch-size", "8"]
 
 
@@ -53,7 +54,7 @@ def jobs(weights, tables):
         is_training = script.name.startswith(("demo1", "demo2"))
         capped = ["--synthetic", "--lockstep", "--max-records", "16", *TRAINING]
         listed.append([script, *small, *capped * is_training])
-    for kind, per_residue in toy_tasks.LABELLERS:
+    for kind, per_residue in TASKS:
         name = f"{kind}{int(per_residue)}"
         table, model = tables / f"{name}.csv", ["--weights", f"{name}/model.pt"]
         task = ["--task", kind, *["--per-residue"] * per_residue, "--dropout", "0"]
@@ -85,7 +86,7 @@ def ran(tmp_path_factory, small_pickle):
     folder = tmp_path_factory.mktemp("devices")
     write_fasta(folder / "long.fasta", {"long": protein(1500)})
     write_fasta(folder / "short.fasta", {"short": protein(4)})
-    for kind, per_residue in toy_tasks.LABELLERS:
+    for kind, per_residue in TASKS:
         rows = toy_tasks.labelled(kind, per_residue, 18, 1)
         toy_tasks.write_table(folder / f"{kind}{int(per_residue)}.csv", *rows)
     listed = jobs(small_pickle, folder)
@@ -108,7 +109,7 @@ def test_no_command_or_script_is_left_out(ran):
 def test_arrays_and_predictions_pass_the_fp32_gate(cli, ran):
     folder, _ = ran
     files = [path.name for pattern in ("*.npz", "*.csv") for path in (folder / "cpu").glob(pattern)]
-    assert len(files) >= 15
+    assert len(files) >= 8 + len(TASKS)
     for name in files:
         cli("compare", folder / "cpu" / name, folder / "npu" / name).ok()
     for name in ("demo1_npu.json", "demo2_npu.json"):

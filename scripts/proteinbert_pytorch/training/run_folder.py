@@ -5,6 +5,7 @@ import fcntl
 import json
 import logging
 import os
+import time
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from pathlib import Path
@@ -25,6 +26,8 @@ from .schedule import Epoch
 from .settings import resolve
 
 log = logging.getLogger(__name__)
+
+_SECONDS_BETWEEN_PLOTS = 10  # a plot takes longer than a small epoch
 
 
 class RunFolder:
@@ -105,10 +108,14 @@ class RunFolder:
         identity |= {name: str(value) for name, value in asdict(recipe).items()}
         if self._resume and self.checkpoint.exists():
             trainer.restore(self._read_checkpoint(identity))
+        last_plot = time.monotonic()
         for epoch in trainer.epochs():
             if is_main():
                 save_plain({**stamp(RUN), **identity, "trainer": trainer.state()}, self.checkpoint)
-                self._write_history(trainer.history)
+                write_csv(self.history, Epoch._fields, trainer.history)
+                if time.monotonic() - last_plot > _SECONDS_BETWEEN_PLOTS:
+                    plot_losses(trainer.history, self.plot)
+                    last_plot = time.monotonic()
             log.info("stage %s, epoch %d: lr %g, loss %.5g, validation loss %.5g", *epoch)
 
     def finish(
@@ -123,7 +130,8 @@ class RunFolder:
             **metrics,
         }
         if is_main():
-            self._write_history(trainer.history)
+            write_csv(self.history, Epoch._fields, trainer.history)
+            plot_losses(trainer.history, self.plot)
             write_checkpoint(weights, self.model)
             write_json(contents, self.metrics)
             self.checkpoint.unlink()
@@ -141,7 +149,3 @@ class RunFolder:
                 f"cannot resume {self.path}, since these have changed:\n{bullet_list(changed)}"
             )
         return contents["trainer"]
-
-    def _write_history(self, history: list[Epoch]) -> None:
-        write_csv(self.history, Epoch._fields, history)
-        plot_losses(history, self.plot)
