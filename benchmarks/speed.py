@@ -114,7 +114,9 @@ def results(args: argparse.Namespace, sides: dict[str, Ask], folder: Path) -> It
     signal = [s for s in distinct_proteins(args.data_dir, "signalP_binary") if len(s) == 70]
     mixed = distinct_proteins(args.data_dir, "ProFET_NP_SP_Cleaved")
     rivals = [name for name in sides if name != "port"]
-    padded = {n: best_batch_size(sides[n], signal[:64], 512) for n in ("official", "plain")}
+    padded = {}
+    if {"signalP", "ProFET", "500"}.intersection(args.only):
+        padded = {n: best_batch_size(sides[n], signal[:64], 512) for n in ("official", "plain")}
     for work in args.only:
         if work == "signalP":
             yield embedding(sides, padded, signal[:384], "auto", args.rounds)
