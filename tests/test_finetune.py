@@ -131,9 +131,11 @@ def interrupt_after(monkeypatch, n_epochs):
 
 
 def test_resuming_after_every_epoch_ends_where_an_unbroken_run_does(train, monkeypatch, tmp_path):
-    options = ["--max-epochs", 12, "--head-lr", 0.3, "--lr", 0.02, "--final-epochs", 2]
+    options = ["--max-epochs", 40, "--head-lr", 0.3, "--lr", 0.02, "--final-epochs", 2]
     unbroken = train(*options, output="unbroken").ok().json
-    assert unbroken["epochs"] < 14  # so both stages stopped early, and restored their best
+    stages = [row["stage"] for row in rows_of(tmp_path / "unbroken" / "history.csv")]
+    # Both stages stopped early, and so restored their best.
+    assert all(0 < stages.count(stage) < 40 for stage in ("head", "all"))
     for _ in range(unbroken["epochs"]):
         with monkeypatch.context() as patch:
             interrupt_after(patch, 1)

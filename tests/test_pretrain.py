@@ -10,11 +10,11 @@ from helpers import EXAMPLE, OFFICIAL_SIDE, SMALL, protein, run_official, write_
 from proteinbert_pytorch.data.corpus import open_corpus
 from proteinbert_pytorch.data.tables import Columns
 from proteinbert_pytorch.data.tokens import PAD, tokenize_seqs
+from proteinbert_pytorch.training import run_folder
 from proteinbert_pytorch.training.adam import KerasAdam
 from proteinbert_pytorch.training.denoising import denoising_loss
 from proteinbert_pytorch.training.noise import Noised, add_noise
 from proteinbert_pytorch.training.recipe import Pretraining
-from proteinbert_pytorch.training.run_folder import RunFolder
 
 SHORT = ["--seq-len", 32, "--batch-size", 8, "--steps-per-epoch", 10, "--max-epochs", 3]
 
@@ -97,7 +97,7 @@ def test_a_resumed_run_ends_as_an_unbroken_one(cli, small_pickle, fasta, tmp_pat
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(RunFolder, "_write_history", interrupt)
+        patch.setattr(run_folder, "write_csv", interrupt)
         assert cli(*pretrain, tmp_path / "cut").status == 130
     resumed = cli("pretrain", "--output", tmp_path / "cut", "--resume").ok()
     assert "epoch 1:" not in resumed.err
