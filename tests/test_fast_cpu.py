@@ -68,15 +68,9 @@ def test_a_cpu_without_bf16_instructions_gets_a_warning(small_model, caplog):
     assert ("only emulates bf16" in caplog.text) != has_instructions
 
 
-@pytest.fixture(params=[1, 2, 3])
-def any_number_of_threads(request):
-    before = torch.get_num_threads()
-    torch.set_num_threads(request.param)
-    yield
-    torch.set_num_threads(before)
-
-
-def test_only_a_training_step_flushes_subnormals(any_number_of_threads):
+@pytest.mark.parametrize("n_threads", [1, 2, 3])
+def test_only_a_training_step_flushes_subnormals(use_threads, n_threads):
+    use_threads(n_threads)
     model, gradients = torch.nn.Linear(1 << 18, 1, bias=False), []  # wide enough for every thread
     model.weight.register_hook(gradients.append)
     inputs = torch.full((1 << 18,), 1e-30)

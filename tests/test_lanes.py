@@ -19,13 +19,6 @@ from proteinbert_pytorch.training.recipe import Recipe
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="they are for x86 only")
 
 
-@pytest.fixture
-def use_threads():
-    before = torch.get_num_threads()
-    yield torch.set_num_threads
-    torch.set_num_threads(before)
-
-
 def test_lanes_run_together_on_half_the_threads_and_leave_the_count_alone(use_threads):
     use_threads(4)
     both_started = threading.Barrier(2, timeout=60)

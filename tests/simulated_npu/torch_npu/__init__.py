@@ -14,6 +14,7 @@ import types
 from pathlib import Path
 
 import torch
+from torch import library
 from torch.utils import _pytree
 from torch.utils._python_dispatch import return_and_correct_aliasing
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
@@ -106,7 +107,7 @@ def _copy_from(source, target, non_blocking=False):
     return target
 
 
-_kernels = torch.library.Library("aten", "IMPL")
+_kernels = library.Library("aten", "IMPL")
 _kernels.impl("_copy_from", _copy_from, "PrivateUse1")
 for _factory in (aten.empty.memory_format, aten.empty_strided.default):
     _kernels.impl(_factory, lambda *a, _op=_factory, **k: _compute(_op, *a, **k), "PrivateUse1")
