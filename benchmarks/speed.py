@@ -139,7 +139,7 @@ def results(args: argparse.Namespace, sides: dict[str, Ask], folder: Path) -> It
 
 
 def benchmark(args: argparse.Namespace) -> int:
-    # TensorFlow leaves oneDNN off on older CPUs, and is then half as fast as it could be.
+    # TensorFlow leaves oneDNN off on older CPUs, and is then slower than it could be.
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     pythons = {"official": str(REFERENCE_PYTHON), "plain": sys.executable, "port": sys.executable}
     pythons |= {"multimolecule": args.multimolecule} if args.multimolecule else {}
