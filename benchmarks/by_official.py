@@ -13,7 +13,7 @@ from proteinbert import FinetuningModelGenerator
 from proteinbert.conv_and_global_attention_model import get_model_with_hidden_layers_as_outputs
 from proteinbert.finetuning import encode_dataset
 
-from proteinbert_pytorch.data.tokens import SeqLen
+from proteinbert_pytorch.spec.tokens import SeqLen
 from proteinbert_pytorch.tf_reference.official import Official
 from proteinbert_pytorch.tf_reference.training import as_series, output_spec, train_and_score
 from serving import serve

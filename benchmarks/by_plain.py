@@ -10,8 +10,8 @@ import torch
 import torch.nn.functional as F
 
 from proteinbert_pytorch.convert_weights import build_model, read_weights
-from proteinbert_pytorch.data.tokens import SeqLen, tokenize_seqs
-from proteinbert_pytorch.weights.head import new_head
+from proteinbert_pytorch.spec.head import new_head
+from proteinbert_pytorch.spec.tokens import SeqLen, tokenize_seqs
 from serving import serve
 from workloads import LAST_LAYER, RECIPE, by_padded_length, signal_peptides
 

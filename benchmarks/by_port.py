@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 import proteinbert_pytorch
-from proteinbert_pytorch.data.tokens import SeqLen
 from proteinbert_pytorch.finetune import prepare, train_and_score
-from proteinbert_pytorch.port import Port
+from proteinbert_pytorch.parity.port import Port
+from proteinbert_pytorch.spec.tokens import SeqLen
 from proteinbert_pytorch.training.loop import Trainer
 from proteinbert_pytorch.training.recipe import Recipe
 from proteinbert_pytorch.training.supervised import Supervised

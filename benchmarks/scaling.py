@@ -19,7 +19,7 @@ from pathlib import Path
 
 from proteinbert_pytorch.cli.options import positive_int
 from proteinbert_pytorch.cli.running import DONE, make_parser, run_command
-from proteinbert_pytorch.data.variants import STANDARD_RESIDUES
+from proteinbert_pytorch.sequences.variants import STANDARD_RESIDUES
 
 
 def measure(n_proteins: int, n_residues: int, options: list[str]) -> dict[str, int]:

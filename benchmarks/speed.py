@@ -25,13 +25,13 @@ from typing import Any
 
 import torch
 
-from proteinbert_pytorch.checkpoint import write_checkpoint
 from proteinbert_pytorch.cli.options import positive_int
 from proteinbert_pytorch.cli.running import CHECK_FAILED, DONE, make_parser, run_command
-from proteinbert_pytorch.data.tokens import SeqLen
-from proteinbert_pytorch.device import has_precision
-from proteinbert_pytorch.parity.gate import TOLERANCES, difference
+from proteinbert_pytorch.parity.tolerance import TOLERANCES, difference
+from proteinbert_pytorch.runtime.device import has_precision
+from proteinbert_pytorch.spec.tokens import SeqLen
 from proteinbert_pytorch.weights.export import write_official
+from proteinbert_pytorch.weights.pt_file import write_checkpoint
 from proteinbert_pytorch.weights.seeded import seeded_weights
 from serving import Ask, contender
 from timing import alternate, best_convolution_gflops, spread

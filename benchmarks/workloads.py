@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from proteinbert_pytorch.architecture import ModelConfig, select_layers
-from proteinbert_pytorch.data.benchmarks import load_benchmark
-from proteinbert_pytorch.data.splits import Splits
-from proteinbert_pytorch.data.tokens import ADDED_TOKENS, SeqLen, padded_length
+from proteinbert_pytorch.datasets.benchmarks import load_benchmark
+from proteinbert_pytorch.datasets.splits import Splits
+from proteinbert_pytorch.spec.architecture import ADDED_TOKENS, ModelConfig, select_layers
+from proteinbert_pytorch.spec.tokens import SeqLen, padded_length
 from proteinbert_pytorch.training.recipe import Recipe
 
 CONFIG = ModelConfig()

@@ -11,7 +11,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "scripts"))
 
-from proteinbert_pytorch.cli import finetune
+from proteinbert_pytorch.cli.commands import finetune
 from proteinbert_pytorch.cli.running import make_parser, run_command
 
 if __name__ == "__main__":

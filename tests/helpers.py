@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from proteinbert_pytorch.architecture import ModelConfig
+from proteinbert_pytorch.spec.architecture import ModelConfig
 
 ROOT = Path(__file__).resolve().parents[1]
 EXAMPLE = ROOT / "examples" / "proteins.fasta"

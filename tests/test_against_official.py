@@ -10,7 +10,7 @@ from helpers import EXAMPLE, OFFICIAL_SIDE, ROOT, assert_equal_in_fp32, run_offi
 from proteinbert_pytorch.convert_weights import read_weights
 from proteinbert_pytorch.inference import tokenize_seqs
 from proteinbert_pytorch.parity.recording import STORED, read_recording
-from proteinbert_pytorch.weights.table import slots
+from proteinbert_pytorch.weights.name_map import slots
 
 pytestmark = pytest.mark.tensorflow
 

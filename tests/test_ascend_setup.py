@@ -9,8 +9,8 @@ import torch
 from helpers import ROOT, copy_bundle, run
 from made_up_cann import install_cann, machine, program
 from proteinbert_pytorch import ProteinBertError
-from proteinbert_pytorch.ascend import plan
-from proteinbert_pytorch.ascend.machine import find_cann
+from proteinbert_pytorch.deploy import plan
+from proteinbert_pytorch.deploy.machine import find_cann
 
 HERE = platform.machine()
 

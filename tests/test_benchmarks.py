@@ -5,9 +5,9 @@ from sklearn.model_selection import train_test_split
 
 import toy_tasks
 from proteinbert_pytorch import ProteinBertError
-from proteinbert_pytorch.data import benchmark_files
-from proteinbert_pytorch.data.benchmarks import load_benchmark
-from proteinbert_pytorch.tasks import BENCHMARKS
+from proteinbert_pytorch.datasets import benchmark_files
+from proteinbert_pytorch.datasets.benchmarks import load_benchmark
+from proteinbert_pytorch.spec.tasks import BENCHMARKS
 
 
 def write_benchmark(folder, name, splits=("train", "valid", "test")):

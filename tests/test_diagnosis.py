@@ -9,10 +9,10 @@ import torch.nn.functional as F
 
 from helpers import OFFICIAL_SIDE, ROOT, protein, run_official, write_fasta
 from proteinbert_pytorch import model as network
-from proteinbert_pytorch.data.records import open_records
 from proteinbert_pytorch.parity.array_files import write_arrays
 from proteinbert_pytorch.parity.evidence import record_trace
-from proteinbert_pytorch.port import Port
+from proteinbert_pytorch.parity.port import Port
+from proteinbert_pytorch.sequences.records import open_records
 
 pytestmark = pytest.mark.tensorflow
 

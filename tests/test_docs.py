@@ -8,9 +8,9 @@ import shutil
 import pytest
 
 from helpers import REFERENCE_PYTHON, ROOT, copy_bundle, environment_with_requirements, run
-from proteinbert_pytorch.checkpoint import write_checkpoint
 from proteinbert_pytorch.cli.main import COMMANDS, build_parser
 from proteinbert_pytorch.weights import published
+from proteinbert_pytorch.weights.pt_file import write_checkpoint
 
 PAGES = [ROOT / "README.md", ROOT / "SKILL.md", *sorted(ROOT.glob("references/*.md"))]
 # What SKILL.md says that success prints.

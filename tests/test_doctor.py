@@ -7,8 +7,9 @@ import torch
 
 from helpers import EXAMPLE, ROOT, run
 from made_up_cann import install_cann, machine
-from proteinbert_pytorch.ascend import machine as ascend_machine
-from proteinbert_pytorch.doctor import ascend
+from proteinbert_pytorch.deploy.doctor import ascend
+from proteinbert_pytorch.deploy.machine import find_cann
+from proteinbert_pytorch.runtime import host
 from proteinbert_pytorch.weights import published
 
 PROTEINBERT = [sys.executable, "-m", "proteinbert_pytorch"]
@@ -55,9 +56,9 @@ def test_versions_and_permissions(tmp_path, monkeypatch):
     install_cann(tmp_path, "8.1.RC1", platform.machine())
     versions = {"torch": "2.6.0", "torch-npu": "2.7.1", "numpy": "2.1.0"}
     monkeypatch.setattr(ascend, "installed_version", versions.get)
-    monkeypatch.setattr(ascend_machine, "DEVICES", tmp_path)
+    monkeypatch.setattr(host, "DEVICES", tmp_path)
     (tmp_path / "davinci0").symlink_to("absent")  # which not even root can open
-    found = {c.name: c for c in ascend.check_ascend(ascend_machine.find_cann(str(tmp_path)))}
+    found = {c.name: c for c in ascend.check_ascend(find_cann(str(tmp_path)))}
     assert "needs torch 2.7.1, not 2.6.0" in found["torch_npu"].detail
     assert "goes with 2.5.1" in found["pairing"].detail
     assert found["NumPy"].fix == "pip install numpy==1.26.4"

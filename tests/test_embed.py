@@ -11,7 +11,7 @@ import torch
 
 import proteinbert_pytorch
 from helpers import EXAMPLE, ROOT, assert_equal_in_fp32, protein, run, write_fasta
-from proteinbert_pytorch import embedder
+from proteinbert_pytorch.embedding import embedder
 from proteinbert_pytorch.inference import tokenize_seqs
 
 LAST_GLOBAL, LAST_SEQ = "global-merge2-norm-block2", "seq-merge2-norm-block2"

@@ -1,12 +1,13 @@
 """Imports run one way between the package's parts, and each side needs only its own framework."""
 
 import ast
+import sys
 from collections import defaultdict
 from graphlib import TopologicalSorter
 
 import pytest
 
-from helpers import ROOT
+from helpers import ROOT, run
 
 PACKAGE = ROOT / "scripts" / "proteinbert_pytorch"
 
@@ -33,23 +34,31 @@ def imports():
     return dict(graph)
 
 
-def reached_from(part, imports):
-    direct = imports.get(part, set())
-    return direct.union(*(reached_from(other, imports) for other in direct))
-
-
 def test_no_part_imports_itself_through_others(imports):
     order = list(TopologicalSorter(imports).static_order())
-    assert order.index("data") < order.index("training") < order.index("cli")
+    layers = ["spec", "files", "sequences", "datasets", "embedding", "training", "cli"]
+    assert [part for part in order if part in layers] == layers
 
 
 def test_only_the_entry_point_imports_the_commands(imports):
     assert [part for part, used in imports.items() if "cli" in used] == ["__main__"]
 
 
-@pytest.mark.parametrize("part", ["ascend", "data", "embedding_files", "plots", "weights"])
-def test_parts_that_both_sides_share_need_no_framework(part, imports):
-    assert not reached_from(part, imports) & {"library torch", "library tensorflow"}
+def test_the_root_has_at_most_nine_modules():
+    names = {path.stem for path in PACKAGE.glob("*.py")}
+    assert len(names) <= 9 and {"model", "inference", "convert_weights", "finetune"} <= names
+
+
+def test_what_both_sides_share_needs_no_framework():
+    folders = ["spec", "files", "sequences", "datasets", "weights", "plots", "parity", "deploy"]
+    found = {
+        f"{name}.{path.stem}" for name in folders for path in (PACKAGE / name).glob("[a-z]*.py")
+    }
+    need_torch = {"weights.pt_file", "parity.port", "parity.selfcheck"}
+    shared = sorted(found - need_torch | {"embedding.writers", "training.recipe", "cli.main"})
+    program = "import sys\n"
+    program += "".join(f"import proteinbert_pytorch.{name}\n" for name in shared)
+    run(sys.executable, "-c", program + "assert 'torch' not in sys.modules").ok()
 
 
 def test_only_the_reference_imports_tensorflow(imports):

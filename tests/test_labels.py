@@ -1,9 +1,9 @@
 import pytest
 
 from proteinbert_pytorch import ProteinBertError
-from proteinbert_pytorch.data.examples import read_examples
-from proteinbert_pytorch.data.labels import encode, infer_task
-from proteinbert_pytorch.data.tables import Columns
+from proteinbert_pytorch.datasets.examples import read_examples
+from proteinbert_pytorch.datasets.labels import encode, infer_task
+from proteinbert_pytorch.sequences.entries import Columns
 
 
 @pytest.fixture

@@ -11,8 +11,8 @@ import torch
 import proteinbert_pytorch as proteinbert
 import toy_tasks
 from helpers import assert_equal_in_fp32, protein
-from proteinbert_pytorch.fast_cpu import lanes
 from proteinbert_pytorch.finetune import prepare
+from proteinbert_pytorch.runtime.fast_cpu import lanes
 from proteinbert_pytorch.training import supervised
 from proteinbert_pytorch.training.recipe import Recipe
 

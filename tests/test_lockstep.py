@@ -9,7 +9,7 @@ import torch
 import toy_tasks
 from helpers import OFFICIAL_SIDE, run_official
 from proteinbert_pytorch.finetune import train_and_score
-from proteinbert_pytorch.port import Port
+from proteinbert_pytorch.parity.port import Port
 from proteinbert_pytorch.training.loop import Trainer
 from proteinbert_pytorch.training.recipe import Stage
 

@@ -8,11 +8,11 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from helpers import SMALL, protein
 from proteinbert_pytorch import ProteinBertError
-from proteinbert_pytorch.architecture import ModelConfig, layers
 from proteinbert_pytorch.convert_weights import build_model
-from proteinbert_pytorch.device import erf_gelu, exact_gelu, select_device
 from proteinbert_pytorch.inference import tokenize_seqs
-from proteinbert_pytorch.model import ProteinBERT
+from proteinbert_pytorch.model import ProteinBERT, erf_gelu, exact_gelu
+from proteinbert_pytorch.runtime.device import select_device
+from proteinbert_pytorch.spec.architecture import ModelConfig, layers
 from proteinbert_pytorch.weights.seeded import seeded_weights
 
 

@@ -6,8 +6,8 @@ import h5py
 import pytest
 
 from helpers import run
-from proteinbert_pytorch import pack
-from proteinbert_pytorch.ascend.stacks import choose_stack
+from proteinbert_pytorch.deploy import pack
+from proteinbert_pytorch.deploy.stacks import choose_stack
 
 
 @pytest.mark.thorough

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from helpers import EXAMPLE, ROOT, copy_bundle, environment_with_requirements, run
-from proteinbert_pytorch.ascend.stacks import TABLE
 from proteinbert_pytorch.cli.main import COMMANDS
-from proteinbert_pytorch.doctor.packages import REQUIRED
+from proteinbert_pytorch.deploy.doctor.checks import REQUIRED
+from proteinbert_pytorch.deploy.stacks import TABLE
 
 
 def listed_in(name):

@@ -7,9 +7,10 @@ import pytest
 import proteinbert_pytorch as proteinbert
 import toy_tasks
 from helpers import EXAMPLE, OFFICIAL_SIDE, SMALL, protein, run_official, write_fasta
-from proteinbert_pytorch.data.corpus import open_corpus
-from proteinbert_pytorch.data.tables import Columns
-from proteinbert_pytorch.data.tokens import PAD, tokenize_seqs
+from proteinbert_pytorch.datasets.corpus import open_corpus
+from proteinbert_pytorch.sequences.entries import Columns
+from proteinbert_pytorch.spec.architecture import PAD
+from proteinbert_pytorch.spec.tokens import tokenize_seqs
 from proteinbert_pytorch.training import run_folder
 from proteinbert_pytorch.training.adam import KerasAdam
 from proteinbert_pytorch.training.denoising import denoising_loss

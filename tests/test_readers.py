@@ -14,8 +14,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from proteinbert_pytorch import ProteinBertError
-from proteinbert_pytorch.data.records import open_records
-from proteinbert_pytorch.data.tables import Columns
+from proteinbert_pytorch.sequences.entries import Columns
+from proteinbert_pytorch.sequences.records import open_records
 
 CLEAN = {"a": "MKVLA", "b": "GGSW"}
 

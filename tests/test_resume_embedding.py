@@ -1,7 +1,7 @@
 import pytest
 
 from helpers import protein, write_fasta
-from proteinbert_pytorch.embedder import Embedder
+from proteinbert_pytorch.embedding.embedder import Embedder
 
 
 @pytest.fixture

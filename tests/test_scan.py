@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from helpers import SMALL, assert_equal_in_fp32, protein, write_fasta
-from proteinbert_pytorch.checkpoint import write_checkpoint
-from proteinbert_pytorch.tasks import Task
-from proteinbert_pytorch.weights.head import new_head
+from proteinbert_pytorch.spec.head import new_head
+from proteinbert_pytorch.spec.tasks import Task
+from proteinbert_pytorch.weights.pt_file import write_checkpoint
 
 WILD_TYPE = "MKVLAGW"
 NUMERIC, BINARY = Task("numeric"), Task("binary", False, ("no", "yes"))

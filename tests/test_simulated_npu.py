@@ -141,13 +141,13 @@ def test_every_operator_is_in_torch_npu_or_is_a_generic_composite(ran, tmp_path)
     "sabotage",
     [
         "model.exact_gelu = torch.nn.functional.gelu",
-        "device.make_fp32_exact('npu'); torch.npu.conv.allow_hf32 = True",
+        "model.make_fp32_exact('npu'); torch.npu.conv.allow_hf32 = True",
     ],
 )
 def test_plain_gelu_or_hf32_would_fail_the_gate(sabotage):
     program = f"""
 import sys, torch, torch_npu
-from proteinbert_pytorch import device, model
+from proteinbert_pytorch import model
 from proteinbert_pytorch.cli.main import main
 {sabotage}
 sys.exit(main(["selfcheck"]))"""

@@ -3,9 +3,9 @@
 import random
 
 from helpers import TEST_ALL
-from proteinbert_pytorch.data.examples import read_examples
-from proteinbert_pytorch.data.labels import infer_task
-from proteinbert_pytorch.data.splits import make_splits
+from proteinbert_pytorch.datasets.examples import read_examples
+from proteinbert_pytorch.datasets.labels import infer_task
+from proteinbert_pytorch.datasets.splits import make_splits
 from proteinbert_pytorch.training.recipe import Recipe
 
 LABELLERS = {

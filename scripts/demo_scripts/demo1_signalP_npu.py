@@ -20,7 +20,7 @@ def main(args: argparse.Namespace) -> int:
     run = demo.Demo(args)
 
     from proteinbert_pytorch.finetune import train_and_score
-    from proteinbert_pytorch.port import Port
+    from proteinbert_pytorch.parity.port import Port
 
     side = Port(args.weights, args.device)
     for name, splits in run.benchmarks.items():

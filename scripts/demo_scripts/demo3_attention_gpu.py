@@ -16,8 +16,12 @@ from proteinbert_pytorch.cli.running import DONE, make_parser, print_lines, run_
 
 
 def main(args: argparse.Namespace) -> int:
-    from proteinbert_pytorch.cli.inputs import open_input, record_to_plot
-    from proteinbert_pytorch.cli.outputs import check_output, check_plot
+    from proteinbert_pytorch.cli.arguments import (
+        check_output,
+        check_plot,
+        open_input,
+        record_to_plot,
+    )
     from proteinbert_pytorch.parity.array_files import write_arrays
     from proteinbert_pytorch.parity.evidence import record_attention
     from proteinbert_pytorch.parity.lines import attention_lines, weights_line

@@ -16,8 +16,12 @@ from proteinbert_pytorch.cli.running import DONE, make_parser, print_lines, run_
 
 
 def main(args: argparse.Namespace) -> int:
-    from proteinbert_pytorch.cli.inputs import open_input, record_to_plot
-    from proteinbert_pytorch.cli.outputs import check_output, check_plot
+    from proteinbert_pytorch.cli.arguments import (
+        check_output,
+        check_plot,
+        open_input,
+        record_to_plot,
+    )
     from proteinbert_pytorch.parity.array_files import write_arrays
     from proteinbert_pytorch.parity.evidence import record_attention
     from proteinbert_pytorch.parity.lines import attention_lines, weights_line
@@ -26,7 +30,7 @@ def main(args: argparse.Namespace) -> int:
     target, picture = check_output(args, args.output, [".npz"]), check_plot(args)
     with open_input(args) as records:
         drawn = record_to_plot(args, records)
-        from proteinbert_pytorch.port import Port
+        from proteinbert_pytorch.parity.port import Port
 
         side = Port(args.weights, args.device, args.precision)
         baseline = Port(args.baseline, args.device, args.precision) if args.baseline else None

@@ -2,14 +2,18 @@
 side, which has no torch, can import the rest.
 """
 
+import sys
 from typing import TYPE_CHECKING, Any
 
+from ._moved import MovedModules
 from .errors import ProteinBertError
 
 if TYPE_CHECKING:
     from .inference import embed, evaluate, load, predict
 
 __all__ = ["ProteinBertError", "embed", "evaluate", "load", "predict"]
+
+sys.meta_path.insert(0, MovedModules())
 
 
 def __getattr__(name: str) -> Any:

@@ -1,14 +1,13 @@
 """From a weights file of either kind to a PyTorch model, with no TensorFlow."""
 
-from .architecture import ModelConfig
-from .checkpoint import read_checkpoint, to_state_dict
-from .data.files import PathLike
-from .data.sniff import ZIP_MAGIC, read_head
-from .model import ProteinBERT
-from .tuned import TunedProteinBERT
+from .files.formats import ZIP_MAGIC, read_head
+from .files.paths import PathLike
+from .model import ProteinBERT, TunedProteinBERT
+from .spec.architecture import ModelConfig
 from .weights import published
 from .weights.arrays import Weights
-from .weights.fitting import Hints
+from .weights.match_shapes import Hints
+from .weights.pt_file import read_checkpoint, to_state_dict
 from .weights.seeded import SEEDED
 from .weights.tensorflow_files import read_official, weights_path
 

@@ -7,29 +7,29 @@ from typing import Any
 
 import torch
 
-from .architecture import layers_under
-from .checkpoint import from_model
 from .convert_weights import build_model, read_weights
-from .data.benchmarks import load_benchmark
-from .data.examples import Source, read_examples
-from .data.files import PathLike
-from .data.labels import infer_task
-from .data.splits import Splits, make_splits
-from .data.tables import Columns
-from .device import check_precision, select_device
-from .distributed import ALONE, World, joined
+from .datasets.benchmarks import load_benchmark
+from .datasets.examples import Source, read_examples
+from .datasets.labels import infer_task
+from .datasets.splits import Splits, make_splits
+from .embedding.predictor import Predictor
 from .errors import ProteinBertError
-from .port import Port
-from .predictor import Predictor
+from .files.paths import PathLike
+from .model import TunedProteinBERT
+from .parity.port import Port
+from .runtime.device import check_precision, select_device
+from .runtime.distributed import ALONE, World, joined
+from .sequences.entries import Columns
+from .spec.architecture import layers_under
+from .spec.head import new_head
 from .training.loop import Trainer
 from .training.recipe import Inputs, Recipe, Stage
 from .training.run_folder import RunFolder
 from .training.schedule import Epoch
 from .training.settings import as_mapping
 from .training.supervised import Supervised, that_fit
-from .tuned import TunedProteinBERT
 from .weights.arrays import Weights
-from .weights.head import new_head
+from .weights.pt_file import from_model
 
 log = logging.getLogger(__name__)
 

@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 
 from .convert_weights import build_model, read_weights
-from .data.examples import Source, read_examples
-from .data.files import PathLike
-from .data.labels import encode
-from .data.sequences import clean_all
-from .data.tokens import SeqLen, tokenize_seqs
-from .device import select_device
-from .embedder import Embedder
-from .embedding_files.writers import Embedding
+from .datasets.examples import Source, read_examples
+from .datasets.labels import encode
+from .embedding.embedder import Embedder
+from .embedding.predictor import Predictor
+from .embedding.writers import Embedding
+from .files.paths import PathLike
 from .model import ProteinBERT
-from .predictor import Predictor
+from .runtime.device import select_device
+from .sequences.cleaning import clean_all
+from .spec.tokens import SeqLen, tokenize_seqs
 
 __all__ = ["embed", "evaluate", "load", "predict", "tokenize_seqs"]
 

@@ -3,21 +3,41 @@
 Shapes: B proteins, L positions, S sequence width, G global width, H heads.
 """
 
+import functools
 import math
 from collections.abc import Collection
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .architecture import LAYER_NORM_EPSILON, ModelConfig, find_layer, unusable_layers
-from .data.tokens import FIRST_AUTO_SEQ_LEN, VOCAB_SIZE
-from .device import exact_gelu, make_fp32_exact
 from .errors import ProteinBertError
-from .folding import Fold
+from .spec.architecture import (
+    FIRST_AUTO_SEQ_LEN,
+    LAYER_NORM_EPSILON,
+    PAD,
+    VOCAB_SIZE,
+    ModelConfig,
+    find_layer,
+    unusable_layers,
+)
+
+if TYPE_CHECKING:
+    from .spec.head import Head
 
 _POSITIONS_PER_SUM = 512
+
+
+def exact_gelu(x: Tensor) -> Tensor:
+    """GELU by erf. On Ascend, F.gelu computes the tanh form whatever it is asked for."""
+    # Not x.is_cuda, which transfer_to_npu makes true on an NPU.
+    return F.gelu(x) if x.device.type in ("cpu", "cuda") else erf_gelu(x)
+
+
+def erf_gelu(x: Tensor) -> Tensor:
+    return 0.5 * x * (1.0 + torch.erf(x * math.sqrt(0.5)))
 
 
 class Dense(nn.Linear):
@@ -128,6 +148,52 @@ class Block(nn.Module):
         return out, weights
 
 
+@dataclass(frozen=True)
+class Fold:
+    """Folded padding: position `index` stands for `count` equal PAD positions.
+
+    The original masks nothing, so PAD positions shape every output. But a block sees only `reach`
+    positions each way. After block k, all PAD positions farther than k * reach from both the
+    sequence and the right edge therefore hold the same vector, and one stand-in can carry it.
+    """
+
+    index: int
+    count: int
+
+    @staticmethod
+    def start(tokens: Tensor, seq_len: int) -> tuple[Tensor, "Fold"]:
+        """Append one PAD that stands for all the padding up to `seq_len`."""
+        length = tokens.shape[1]
+        if seq_len < length:
+            raise ProteinBertError(f"seq_len {seq_len} is less than the tokens' length, {length}")
+        if seq_len == length:
+            return tokens, Fold(index=0, count=1)
+        return F.pad(tokens, (0, 1), value=PAD), Fold(index=length, count=seq_len - length)
+
+    def widen(self, seq: Tensor, reach: int) -> tuple[Tensor, "Fold"]:
+        """Spell out the positions that the next block will tell apart from the stand-in."""
+        added = min(2 * reach, self.count - 1)
+        return self._repeat(seq, added + 1), Fold(self.index + added // 2, self.count - added)
+
+    def unfold(self, seq: Tensor) -> Tensor:
+        """(batch, folded length, width) to (batch, seq_len, width)."""
+        return self._repeat(seq, self.count)
+
+    def counts(self, seq: Tensor) -> Tensor:
+        """How many positions each position of `seq` stands for."""
+        # At least float32: a count can be past what fp16 holds.
+        dtype = torch.promote_types(seq.dtype, torch.float32)
+        counts = torch.ones(seq.shape[1], dtype=dtype, device=seq.device)
+        counts[self.index : self.index + 1].fill_(self.count)
+        return counts
+
+    def _repeat(self, seq: Tensor, times: int) -> Tensor:
+        if times == 1:
+            return seq
+        copies = seq[:, self.index : self.index + 1].expand(-1, times, -1)
+        return torch.cat([seq[:, : self.index], copies, seq[:, self.index + 1 :]], dim=1)
+
+
 class Encoding(NamedTuple):
     layers: dict[str, Tensor]  # by Keras name: (B, width) or (B, L, width)
     attention: Tensor | None  # (B, blocks, H, L)
@@ -222,3 +288,42 @@ class ProteinBERT(nn.Module):
         if annotations is None:
             return exact_gelu(dense.bias).repeat(n_proteins, 1)
         return dense(annotations.to(dense.weight.dtype))  # the official encoder gives int8
+
+
+class TunedProteinBERT(ProteinBERT):
+    """Still a ProteinBERT, so whatever takes the pretrained model takes this one."""
+
+    def __init__(self, config: ModelConfig, head: "Head") -> None:
+        super().__init__(config)
+        self.task, self.reads, self.first_seq_len = head.task, head.reads, head.seq_len
+        self.head = nn.Linear(*head.kernel.shape)
+        self._feature_names = [layer.name for layer in head.layers(config)]
+
+    def features(self, tokens: Tensor, seq_len: int) -> Tensor:
+        """What the head reads: (B, width), or (B, L, width) over the positions of `tokens`."""
+        layers, _ = self.encode(
+            tokens, seq_len=seq_len, layers=self._feature_names, keep_padding=False
+        )
+        return torch.cat([output.float() for output in layers.values()], dim=-1)
+
+    def predictions(self, features: Tensor) -> Tensor:
+        """Probabilities or, for a numeric task, values."""
+        logits = self.head(features)
+        if self.task.kind == "numeric":
+            return logits
+        return logits.softmax(dim=-1) if self.task.kind == "categorical" else logits.sigmoid()
+
+
+@functools.cache
+def make_fp32_exact(device_type: str) -> None:
+    """Once for the process. The model calls this, so that one moved with .to() is exact too."""
+    if device_type == "npu":
+        npu = torch.get_device_module("npu")
+        npu.conv.allow_hf32 = False
+        npu.matmul.allow_hf32 = False
+        # Either of these sends convolutions through a compiler, once for every shape.
+        npu.set_compile_mode(jit_compile=False)
+        npu.config.allow_internal_format = False
+    elif device_type == "cuda":
+        torch.backends.cudnn.allow_tf32 = False
+        torch.backends.cuda.matmul.allow_tf32 = False

@@ -4,21 +4,21 @@ import logging
 from dataclasses import replace
 from typing import Any
 
-from .architecture import ModelConfig
-from .checkpoint import from_model
 from .convert_weights import build_model, read_weights
-from .data.corpus import Corpus, open_corpus
-from .data.files import PathLike, sequences_path
-from .data.tables import Columns
-from .device import check_precision, select_device
-from .distributed import joined
+from .datasets.corpus import Corpus, open_corpus
 from .errors import ProteinBertError
+from .files.paths import PathLike, sequences_path
+from .runtime.device import check_precision, select_device
+from .runtime.distributed import joined
+from .sequences.entries import Columns
+from .spec.architecture import ModelConfig
 from .training.denoising import Denoising
 from .training.loop import Trainer
 from .training.recipe import Pretraining, PretrainingInputs
 from .training.run_folder import RunFolder
 from .training.settings import as_mapping
 from .weights.arrays import Weights
+from .weights.pt_file import from_model
 from .weights.seeded import initial_weights
 
 log = logging.getLogger(__name__)

@@ -18,7 +18,7 @@ from proteinbert_pytorch.cli.running import (
     print_lines,
     run_command,
 )
-from proteinbert_pytorch.data.files import input_path
+from proteinbert_pytorch.files.paths import input_path
 from proteinbert_pytorch.parity.demo_results import compare_demos
 
 

@@ -18,8 +18,7 @@ from proteinbert_pytorch.cli.running import DONE, make_parser, print_lines, run_
 
 
 def main(args: argparse.Namespace) -> int:
-    from proteinbert_pytorch.cli.inputs import open_input
-    from proteinbert_pytorch.cli.outputs import check_output
+    from proteinbert_pytorch.cli.arguments import check_output, open_input
     from proteinbert_pytorch.parity.array_files import write_arrays
     from proteinbert_pytorch.parity.evidence import record_trace
     from proteinbert_pytorch.parity.lines import trace_lines, weights_line

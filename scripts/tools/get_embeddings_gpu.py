@@ -16,9 +16,8 @@ from proteinbert_pytorch.cli.running import DONE, make_parser, print_lines, run_
 
 
 def main(args: argparse.Namespace) -> int:
-    from proteinbert_pytorch.cli.inputs import open_input
-    from proteinbert_pytorch.cli.outputs import check_output
-    from proteinbert_pytorch.embedding_files.writers import SUFFIXES
+    from proteinbert_pytorch.cli.arguments import check_output, open_input
+    from proteinbert_pytorch.embedding.writers import SUFFIXES
     from proteinbert_pytorch.parity.evidence import save_embeddings
     from proteinbert_pytorch.parity.lines import embedding_lines, weights_line
 

@@ -16,15 +16,14 @@ from proteinbert_pytorch.cli.running import DONE, make_parser, print_lines, run_
 
 
 def main(args: argparse.Namespace) -> int:
-    from proteinbert_pytorch.cli.inputs import open_input
-    from proteinbert_pytorch.cli.outputs import check_output
-    from proteinbert_pytorch.embedding_files.writers import SUFFIXES
+    from proteinbert_pytorch.cli.arguments import check_output, open_input
+    from proteinbert_pytorch.embedding.writers import SUFFIXES
     from proteinbert_pytorch.parity.evidence import save_embeddings
     from proteinbert_pytorch.parity.lines import embedding_lines, weights_line
 
     target = check_output(args, args.output, SUFFIXES)
     with open_input(args) as records:
-        from proteinbert_pytorch.port import Port
+        from proteinbert_pytorch.parity.port import Port
 
         side = Port(args.weights, args.device, args.precision)
         summaries = save_embeddings(side, records, args.seq_len, args.per_residue, target)

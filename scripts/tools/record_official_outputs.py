@@ -16,11 +16,17 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from proteinbert_pytorch.cli import options
 from proteinbert_pytorch.cli.running import DONE, make_parser, print_json, run_command
-from proteinbert_pytorch.data.files import output_path
-from proteinbert_pytorch.data.records import open_records
 from proteinbert_pytorch.errors import ProteinBertError
-from proteinbert_pytorch.parity.cases import quick_cases, sweep_cases
-from proteinbert_pytorch.parity.recording import STORED, Outputs, Recording, write_recording
+from proteinbert_pytorch.files.outputs import output_path
+from proteinbert_pytorch.parity.recording import (
+    STORED,
+    Outputs,
+    Recording,
+    quick_cases,
+    sweep_cases,
+    write_recording,
+)
+from proteinbert_pytorch.sequences.records import open_records
 
 
 def record(args: argparse.Namespace) -> int:

@@ -15,8 +15,8 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from proteinbert_pytorch.cli import options
 from proteinbert_pytorch.cli.running import DONE, make_parser, print_json, run_command
-from proteinbert_pytorch.data.files import output_path
 from proteinbert_pytorch.errors import ProteinBertError
+from proteinbert_pytorch.files.outputs import output_path
 
 
 def main(args: argparse.Namespace) -> int:

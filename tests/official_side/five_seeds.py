@@ -3,9 +3,9 @@
 import sys
 from pathlib import Path
 
-from proteinbert_pytorch.data.records import open_records
 from proteinbert_pytorch.parity.array_files import write_arrays
 from proteinbert_pytorch.parity.evidence import record_trace
+from proteinbert_pytorch.sequences.records import open_records
 from proteinbert_pytorch.tf_reference.official import Official
 from proteinbert_pytorch.weights.export import write_official
 from proteinbert_pytorch.weights.seeded import seeded_weights

@@ -1,1 +1,1 @@
-"""One module a command: each parses, calls the library and prints."""
+"""The command line, and what the scripts share with it."""

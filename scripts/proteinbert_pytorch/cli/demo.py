@@ -7,16 +7,16 @@ from collections.abc import Sequence
 from dataclasses import asdict, fields, replace
 from typing import TYPE_CHECKING, Any
 
-from ..data.formats import DEMO, stamp
 from ..errors import ProteinBertError
-from ..tasks import BENCHMARKS, SYNTHETIC
+from ..files.formats import DEMO, stamp
+from ..spec.tasks import BENCHMARKS, SYNTHETIC
 from ..training.recipe import Recipe, Stage
 from ..training.schedule import Epoch
 from . import options
 from .running import print_lines
 
 if TYPE_CHECKING:
-    from ..data.splits import Splits
+    from ..datasets.splits import Splits
     from ..weights.arrays import Weights
 
 log = logging.getLogger(__name__)
@@ -60,7 +60,7 @@ def add_arguments(parser: argparse.ArgumentParser, output: str, names: Sequence[
 class Demo:
     def __init__(self, args: argparse.Namespace) -> None:
         from ..training.settings import build
-        from .outputs import check_output
+        from .arguments import check_output
 
         self._target, self._lockstep = check_output(args, args.output, [".json"]), args.lockstep
         given = {field.name: vars(args).get(field.name) for field in fields(Recipe)}
@@ -102,7 +102,7 @@ class Demo:
 
     def end(self, scores: dict[str, Any], framework: str) -> None:
         """Saved after each benchmark, so that a long run that stops keeps what it has done."""
-        from ..data.files import write_json
+        from ..files.outputs import write_json
         from ..parity.lines import score_lines
 
         print_lines(score_lines(scores))
@@ -126,7 +126,7 @@ class Demo:
 
 
 def _load(args: argparse.Namespace) -> dict[str, "Splits"]:
-    from ..data.benchmarks import load_benchmark
+    from ..datasets.benchmarks import load_benchmark
 
     loaded = {}
     try:

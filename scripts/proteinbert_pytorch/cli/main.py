@@ -4,7 +4,7 @@ import argparse
 import gc
 from collections.abc import Sequence
 
-from . import (
+from .commands import (
     attention,
     compare,
     convert,

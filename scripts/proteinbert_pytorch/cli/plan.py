@@ -3,7 +3,7 @@
 import argparse
 import shlex
 
-from ..ascend.plan import plan
+from ..deploy.plan import plan
 from .running import DONE, run_command
 
 

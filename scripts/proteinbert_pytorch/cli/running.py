@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable, Iterable
 
 from ..errors import ProteinBertError
-from ..launch import is_main
+from ..runtime.host import is_main
 
 DONE, CHECK_FAILED, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
 

@@ -1,1 +1,1 @@
-"""What counts as equal to the original, and the evidence. Imports no framework."""
+"""What counts as equal to the original, and the evidence for it."""

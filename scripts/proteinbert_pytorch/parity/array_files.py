@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..data.files import atomic_output
-from ..data.formats import EMBEDDINGS, VERSIONS
-from ..data.sniff import HDF5_MAGIC, ZIP_MAGIC, read_head
 from ..errors import ProteinBertError
+from ..files.formats import EMBEDDINGS, HDF5_MAGIC, VERSIONS, ZIP_MAGIC, read_head
+from ..files.outputs import atomic_output
 
 Arrays = dict[str, NDArray[Any]]
 

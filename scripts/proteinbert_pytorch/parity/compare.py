@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..data.formats import TRACE, VERSIONS
 from ..errors import ProteinBertError
+from ..files.formats import TRACE, VERSIONS
 from .array_files import Arrays
-from .gate import TOLERANCES, Tolerance, difference
+from .tolerance import TOLERANCES, Tolerance, difference
 from .verdict import Row, Verdict
 
 _INPUTS = ("seq_len", "tokens", "ids", "sequences", "sequences_sha256", "offsets", "config")

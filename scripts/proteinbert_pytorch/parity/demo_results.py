@@ -4,8 +4,8 @@ import json
 from pathlib import Path
 from typing import Any
 
-from ..data.formats import DEMO, stamp
 from ..errors import ProteinBertError
+from ..files.formats import DEMO, stamp
 
 LOCKSTEP_SCORE_GAP = 0.005
 

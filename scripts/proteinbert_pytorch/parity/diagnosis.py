@@ -6,14 +6,14 @@ from functools import partial
 
 import numpy as np
 
-from ..architecture import Layer, ModelConfig, weighted_layers
 from ..errors import ProteinBertError
+from ..spec.architecture import Layer, ModelConfig, weighted_layers
 from ..weights.arrays import Weights, array_digest
 from . import faults
 from .array_files import Arrays
 from .compare import digests
-from .gate import difference
 from .replay import Values, Variant, replay
+from .tolerance import difference
 from .verdict import Finding, Verdict
 
 _OWN_ERROR_SHARE = 0.2  # of the tolerance; a layer's rounding alone stays far below it

@@ -1,23 +1,46 @@
 """Records what one side computes: a trace, its attention, or its embeddings."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..architecture import unusable_layers, weighted_layers
-from ..data.formats import ATTENTION, TRACE, stamp
-from ..data.records import Records
-from ..data.tokens import SeqLen, padded_length
-from ..embedding_files.writers import Contents, write_embeddings
+from ..embedding.writers import Contents, write_embeddings
 from ..errors import ProteinBertError
-from ..weights.arrays import array_digest
+from ..files.formats import ATTENTION, TRACE, stamp
+from ..sequences.records import Records
+from ..spec.architecture import unusable_layers, weighted_layers
+from ..spec.tokens import SeqLen, padded_length
+from ..weights.arrays import Weights, array_digest
 from .array_files import Arrays
-from .side import Side
+
+
+class Side(Protocol):
+    framework: str
+    precision: str
+    weights: Weights  # as read from the file
+
+    def held_arrays(self) -> dict[str, NDArray[Any]]:
+        """What the built model really holds, by Keras name and in Keras's layout."""
+
+    def tokens(self, seq: str, seq_len: int) -> NDArray[Any]:
+        """(seq_len,)."""
+
+    def layer_outputs(self, seq: str, seq_len: int, names: list[str]) -> dict[str, NDArray[Any]]:
+        """(width,) or (seq_len, width) for each name."""
+
+    def heads(self, seq: str, seq_len: int) -> NDArray[Any]:
+        """Attention weights: (blocks, heads, seq_len)."""
+
+    def embed_all(
+        self, seqs: Iterable[str], seq_len: SeqLen, per_residue: bool
+    ) -> Iterator[NDArray[Any]]:
+        """All hidden layers: (width,) or (residues, width) for each sequence."""
+
 
 MAX_BYTES = 2 << 30  # these files are made in memory
 NO_TOKEN = -1  # past a record's own seq_len

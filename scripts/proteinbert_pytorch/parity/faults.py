@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..architecture import Layer
+from ..spec.architecture import Layer
 from .replay import Values, Variant
 
 SWAPPED_AXES = "swapped attention axes"

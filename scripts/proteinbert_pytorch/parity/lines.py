@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..architecture import ModelConfig, weighted_layers
-from ..data.tokens import PAD
+from ..spec.architecture import PAD, ModelConfig, weighted_layers
 from ..weights.arrays import Weights
 from .array_files import Arrays
 

@@ -6,7 +6,7 @@ from decimal import Decimal
 from pathlib import Path
 
 from ..errors import ProteinBertError
-from .gate import Tolerance, difference
+from .tolerance import Tolerance, difference
 from .verdict import Row, Verdict
 
 # Not next to a letter or a point, so that digests, ids and versions stay words.

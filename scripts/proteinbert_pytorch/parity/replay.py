@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..architecture import Layer
-from ..data.tokens import PAD
+from ..spec.architecture import PAD, Layer
 
 Values = NDArray[Any]
 

@@ -1,9 +1,12 @@
-"""The outcome of a comparison."""
+"""The outcome of a comparison, and its report as text or JSON."""
 
-from dataclasses import dataclass, field
-from typing import NamedTuple
+import math
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
+from typing import Any, NamedTuple
 
-from .gate import Difference, Tolerance
+from ..errors import bullet_list
+from .tolerance import Difference, Tolerance
 
 
 class Row(NamedTuple):
@@ -53,3 +56,91 @@ class Verdict:
         """The finding at the first divergence or, if that layer only inherits, the earliest."""
         there = (found for found in self.findings if found.layer == self.first_divergence)
         return next(there, next(iter(self.findings), None))
+
+
+_MOST_PASSING_ROWS = 100
+
+
+def verdict_as_json(verdict: Verdict) -> dict[str, Any]:
+    failure, cause = verdict.first_failure, verdict.cause
+    report = {
+        "passed": verdict.passed,
+        "first_divergence": verdict.first_divergence,
+        "stage": failure and failure.stage,
+        "problem": failure and failure.problem,
+        "cause": cause and cause.fault,
+        "verdict": "\n".join(_conclusion(verdict)),
+        "precision": verdict.precision,
+        "tolerance": verdict.tolerance._asdict(),
+        "findings": [finding._asdict() for finding in verdict.findings],
+        "new_errors": verdict.new_errors,
+        "notes": verdict.notes,
+        "arrays": [
+            {"name": row.name, "stage": row.stage, "passed": not row.problem}
+            | {"problem": row.problem}
+            | (asdict(row.difference) if row.difference else {})
+            for row in verdict.rows
+        ],
+    }
+    return dict(_without_nan(report))
+
+
+def verdict_lines(verdict: Verdict) -> Iterator[str]:
+    for stage in dict.fromkeys(row.stage for row in verdict.rows):
+        rows = [row for row in verdict.rows if row.stage == stage]
+        failed = [row for row in rows if row.problem]
+        yield f"{stage}: {len(rows) - len(failed)} of {len(rows)} agree"
+        listed = [row for row in failed if not row.difference or stage == "log"]
+        if listed:
+            yield bullet_list([f"{row.name}: {row.problem}" for row in listed])
+        if stage != "log":
+            yield from _table(failed if len(rows) > _MOST_PASSING_ROWS else rows, verdict)
+    yield from (f"note: {note}" for note in verdict.notes)
+    yield from (f"also: {_sentence(found)}" for found in verdict.findings if found != verdict.cause)
+    yield from _conclusion(verdict)
+
+
+def _table(rows: list[Row], verdict: Verdict) -> Iterator[str]:
+    gaps = [(row, row.difference) for row in rows if row.difference]
+    if not gaps:
+        return
+    width = max(len(row.name) for row, _ in gaps)
+    new = verdict.new_errors.get("candidate", {})
+    yield (
+        f"  {'':{width}}  {'largest':>8}  {'at':16}{'rel. L2':>8}  {'MSE':>8}  {'cosine':>9}"
+        f"  {'outside':>7}{'  new error' * bool(new)}"
+    )
+    for row, gap in gaps:
+        yield (
+            f"  {row.name:{width}}  {gap.largest_error:8.1e}  {list(gap.where)!s:16}"
+            f"{gap.relative_l2:8.1e}  {gap.mse:8.1e}  {gap.cosine:9.6f}  {gap.share_outside:7.2%}"
+            + (f"  {new[row.name]:9.1e}" if row.name in new else "")
+            + "  FAIL" * bool(row.problem)
+        )
+
+
+def _conclusion(verdict: Verdict) -> Iterator[str]:
+    if failure := verdict.first_failure:
+        yield f"FAIL: the first divergence is {failure.name} ({failure.stage}): {failure.problem}"
+        if verdict.cause:
+            yield f"cause: {_sentence(verdict.cause)}"
+    else:
+        relative, element = verdict.tolerance
+        yield (
+            f"PASS: equal in {verdict.precision} "
+            f"(relative L2 <= {relative:g}, |error| <= {element:g} * (1 + |reference|))"
+        )
+
+
+def _sentence(finding: Finding) -> str:
+    fault = finding.fault or "no known fault fits"
+    return f"{fault}, in the {finding.side}'s {finding.layer}: {finding.detail}"
+
+
+def _without_nan(value: Any) -> Any:
+    """JSON has no NaN or infinity."""
+    if isinstance(value, dict):
+        return {key: _without_nan(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_without_nan(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

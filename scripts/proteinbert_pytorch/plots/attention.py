@@ -9,8 +9,7 @@ from matplotlib.colors import Normalize
 from numpy.typing import NDArray
 
 from ..parity.array_files import Arrays
-from .canvas import picture
-from .residues import draw_row, row_starts
+from .canvas import draw_row, picture, row_starts
 
 
 def plot_attention(arrays: Arrays, index: int, target: Path) -> None:

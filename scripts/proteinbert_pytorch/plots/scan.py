@@ -7,9 +7,8 @@ import matplotlib
 import numpy as np
 from numpy.typing import NDArray
 
-from ..data.variants import STANDARD_RESIDUES
-from .canvas import picture
-from .residues import draw_row, row_starts
+from ..sequences.variants import STANDARD_RESIDUES
+from .canvas import draw_row, picture, row_starts
 
 _LIKE_WITH_LIKE = "GAVLIMFWYCPSTNQDEHKR"
 

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..architecture import ModelConfig
-from ..data.files import PathLike
-from ..data.tokens import SeqLen, padded_length
+from ..files.paths import PathLike
+from ..spec.architecture import ModelConfig
+from ..spec.tokens import SeqLen, padded_length
 from ..weights.export import official_sizes, write_official
-from ..weights.fitting import Hints
+from ..weights.match_shapes import Hints
 from ..weights.tensorflow_files import read_official
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")  # read when TensorFlow is imported

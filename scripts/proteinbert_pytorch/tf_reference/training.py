@@ -13,15 +13,15 @@ from numpy.typing import NDArray
 from proteinbert import FinetuningModelGenerator, OutputSpec, OutputType, finetune
 from proteinbert.conv_and_global_attention_model import get_model_with_hidden_layers_as_outputs
 
-from ..data.labels import Dataset
-from ..data.splits import Splits
-from ..data.tokens import padded_length
-from ..metrics import score_by_length
-from ..tasks import Task
+from ..datasets.labels import Dataset
+from ..datasets.metrics import score_by_length
+from ..datasets.splits import Splits
+from ..spec.head import Head, new_head
+from ..spec.tasks import Task
+from ..spec.tokens import padded_length
 from ..training import schedule
 from ..training.recipe import Recipe, Stage
 from ..training.schedule import Epoch
-from ..weights.head import Head, new_head
 from .official import Official
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..device import adam_options
+from ..runtime.device import adam_options
 
 _KERAS_EPSILON = 1e-7
 

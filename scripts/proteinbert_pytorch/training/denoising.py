@@ -9,12 +9,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..architecture import select_layers
-from ..data.corpus import Corpus
-from ..data.tokens import PAD
-from ..device import computing_in, default_token_budget
+from ..datasets.corpus import Corpus
 from ..errors import ProteinBertError
 from ..model import ProteinBERT
+from ..runtime.device import computing_in, default_token_budget
+from ..spec.architecture import PAD, select_layers
 from .noise import Noised, add_noise, choose_seq_len
 from .recipe import Pretraining
 

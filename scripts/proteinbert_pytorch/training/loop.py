@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..distributed import ALONE, World
 from ..errors import ProteinBertError
-from ..fast_cpu import lanes
-from ..fast_cpu.subnormals import run_flushed
-from ..progress import passing_progress
+from ..runtime.distributed import ALONE, World
+from ..runtime.fast_cpu import lanes
+from ..runtime.fast_cpu.subnormals import run_flushed
+from ..runtime.progress import passing_progress
 from .adam import KerasAdam
 from .recipe import Stage
 from .schedule import Epoch, Schedule

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
 from ..errors import ProteinBertError
-from ..tasks import KINDS
+from ..spec.tasks import KINDS
 
 _RANGES = {
     "seq_len": (3, 65_536),  # the last stage doubles it

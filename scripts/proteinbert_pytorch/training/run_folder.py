@@ -13,13 +13,13 @@ from typing import Any
 
 import yaml
 
-from ..checkpoint import load_plain, save_plain, write_checkpoint
-from ..data.files import PathLike, atomic_output, write_json
-from ..data.formats import RUN, VERSIONS, stamp
-from ..data.spreadsheet import write_csv
 from ..errors import ProteinBertError, bullet_list
-from ..launch import is_main
+from ..files.formats import RUN, VERSIONS, stamp
+from ..files.outputs import atomic_output, write_csv, write_json
+from ..files.paths import PathLike
+from ..runtime.host import is_main
 from ..weights.arrays import Weights
+from ..weights.pt_file import load_plain, save_plain, write_checkpoint
 from .loop import Trainer
 from .loss_plot import plot_losses
 from .schedule import Epoch

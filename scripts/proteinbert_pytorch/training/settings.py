@@ -8,9 +8,9 @@ from typing import Any
 
 import yaml
 
-from ..data.files import PathLike, input_path
-from ..data.formats import RUN, VERSIONS
 from ..errors import ProteinBertError, bullet_list
+from ..files.formats import RUN, VERSIONS
+from ..files.paths import PathLike, input_path
 from .recipe import value_type
 
 _PATHS = ("input", "train", "valid", "test", "data_dir", "weights")

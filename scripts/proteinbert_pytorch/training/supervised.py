@@ -8,16 +8,17 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..data.batching import Batcher
-from ..data.labels import Dataset
-from ..data.splits import Splits
-from ..data.tokens import ADDED_TOKENS, tokenize_seqs
-from ..device import computing_in, default_token_budget, wants_few_shapes
-from ..distributed import ALONE, World
+from ..datasets.labels import Dataset
+from ..datasets.splits import Splits
+from ..embedding.batching import Batcher
 from ..errors import ProteinBertError
-from ..fast_cpu import lanes, swap
-from ..progress import passing_progress
-from ..tuned import TunedProteinBERT
+from ..model import TunedProteinBERT
+from ..runtime.device import computing_in, default_token_budget, wants_few_shapes
+from ..runtime.distributed import ALONE, World
+from ..runtime.fast_cpu import lanes, swap
+from ..runtime.progress import passing_progress
+from ..spec.architecture import ADDED_TOKENS
+from ..spec.tokens import tokenize_seqs
 from .recipe import Recipe, Stage
 
 log = logging.getLogger(__name__)

@@ -1,1 +1,1 @@
-"""The official weight format, as NumPy arrays. Imports no framework."""
+"""The table of weight names, and every weights format, in and out."""

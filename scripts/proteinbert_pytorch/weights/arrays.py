@@ -9,11 +9,10 @@ from functools import cached_property
 
 import numpy as np
 
-from ..architecture import ModelConfig
-from ..data.tokens import FIRST_AUTO_SEQ_LEN
 from ..errors import ProteinBertError, bullet_list
-from .head import Head
-from .table import Array, slots
+from ..spec.architecture import FIRST_AUTO_SEQ_LEN, ModelConfig
+from ..spec.head import Array, Head
+from .name_map import slots
 
 log = logging.getLogger(__name__)
 

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ..architecture import ModelConfig, layers_under
-from ..data.files import atomic_output
 from ..errors import ProteinBertError
+from ..files.outputs import atomic_output
+from ..spec.architecture import ModelConfig, layers_under
+from ..spec.head import Head
 from .arrays import Weights
-from .head import Head
 
 _NETWORK = "proteinbert.conv_and_global_attention_model"
 

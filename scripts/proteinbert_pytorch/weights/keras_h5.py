@@ -8,12 +8,12 @@ from typing import Any
 
 import h5py
 
-from ..architecture import ModelConfig, weighted_layers
-from ..data.files import atomic_output
 from ..errors import ProteinBertError
+from ..files.outputs import atomic_output
+from ..spec.architecture import ModelConfig, weighted_layers
+from ..spec.head import Array
 from .arrays import MAX_PARAMETERS
-from .saved import Saved, as_float32
-from .table import Array
+from .match_shapes import Saved, as_float32
 
 _CLASSES = {"conv": "conv1d", "norm": "layer_normalization", "attention": "global_attention"}
 

@@ -3,8 +3,8 @@
 from pathlib import Path
 from urllib.parse import urlparse
 
-from ..data.files import models_dir
 from ..errors import ProteinBertError
+from ..files.paths import models_dir
 
 FILE_NAME = "epoch_92400_sample_23500000.pkl"
 FILE_SHA256 = "cffb53e237e49fa91f19a4c8bc0898dcfd75fd12eab7833d6e95b36c02ebacbf"

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ..architecture import ModelConfig
+from ..spec.architecture import ModelConfig
+from ..spec.head import Array, glorot_bound
 from .arrays import SEEDED_ORIGIN, Weights
-from .table import Array, Slot, glorot_bound, slots
+from .name_map import Slot, slots
 
 SEEDED = "seeded"  # what a user writes in place of a file name
 

@@ -4,15 +4,14 @@ import pickle
 from dataclasses import replace
 from pathlib import Path
 
-from ..architecture import ModelConfig
-from ..data.files import PathLike, file_sha256, input_path
-from ..data.sniff import HDF5_MAGIC, ZIP_MAGIC, describe_failed_download, read_head
 from ..errors import ProteinBertError
+from ..files.formats import HDF5_MAGIC, ZIP_MAGIC, describe_failed_download, read_head
+from ..files.paths import PathLike, file_sha256, input_path
+from ..spec.architecture import ModelConfig
 from . import published
 from .arrays import PUBLISHED_ORIGIN, SEEDED_ORIGIN, Weights
-from .fitting import Hints, fit
-from .pickled_forms import read_pickle
-from .saved import Saved
+from .keras_pickle import read_pickle
+from .match_shapes import Hints, Saved, fit
 from .seeded import SEEDED, is_seeded, seeded_weights
 
 _OTHER_FORMATS = {
@@ -53,7 +52,7 @@ def weights_path(source: PathLike) -> Path:
 def _read(path: Path) -> Saved:
     head = read_head(path)
     if head.startswith(HDF5_MAGIC):
-        from .keras_h5 import read_h5  # so that `compare` needs no h5py
+        from .keras_h5 import read_h5
 
         return read_h5(path)
     if not head.startswith(pickle.PROTO):

@@ -1,1 +1,0 @@
-"""What an Ascend machine has and needs. Standard library only: this runs before any install."""

@@ -1,0 +1,98 @@
+"""Opens the inputs, outputs and models that the shared options name, and reports on them."""
+
+import argparse
+import contextlib
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..errors import ProteinBertError
+from ..files.formats import PREDICTIONS, stamp
+from ..files.outputs import output_path, write_csv, write_json
+from ..runtime.host import is_main
+from ..sequences.entries import Columns
+from ..spec.tokens import check_seq_len
+from ..weights.arrays import Weights
+from .running import print_json
+
+if TYPE_CHECKING:
+    from ..model import ProteinBERT
+    from ..runtime.distributed import World
+    from ..sequences.records import Records
+
+_READ = ("input", "weights", "baseline", "reference", "candidate")
+
+
+def check_output(args: argparse.Namespace, path: str, suffixes: Iterable[str]) -> Path:
+    return output_path(path, suffixes, filter(None, (vars(args).get(name) for name in _READ)))
+
+
+def check_plot(args: argparse.Namespace) -> Path | None:
+    return check_output(args, args.plot, [".png", ".svg", ".pdf"]) if args.plot else None
+
+
+def open_input(args: argparse.Namespace) -> AbstractContextManager["Records"]:
+    from ..sequences.records import open_records  # `compare` runs without the readers' libraries
+
+    return open_records(
+        args.input,
+        seq_len=check_seq_len(args.seq_len),
+        skip_invalid=args.skip_invalid,
+        columns=Columns(args.seq_column, args.id_column),
+    )
+
+
+def record_to_plot(args: argparse.Namespace, records: "Records") -> int:
+    if args.plot_id is None:
+        return 0
+    if not args.plot:
+        raise ProteinBertError("--plot-id needs --plot F.png")
+    if args.plot_id not in records.ids:
+        raise ProteinBertError(f"no record has the id {args.plot_id!r}, given as --plot-id")
+    return records.ids.index(args.plot_id)
+
+
+def summary(target: Path, records: "Records", weights: Weights, precision: str) -> dict[str, Any]:
+    return {
+        "output": str(target),
+        "written": len(records.ids),
+        "weights_origin": weights.origin,
+        "weights_sha256": weights.sha256,
+        "precision": precision,
+        **records.counts,
+        "skipped": [record._asdict() for record in records.skipped],
+    }
+
+
+@contextlib.contextmanager
+def open_model(args: argparse.Namespace) -> Iterator[tuple[Weights, "ProteinBERT", "World"]]:
+    # Imported only now, so that bad input is refused without waiting for torch.
+    from ..convert_weights import build_model, read_weights
+    from ..runtime.device import select_device
+    from ..runtime.distributed import joined
+
+    device = select_device(args.device, announce=True)
+    weights = read_weights(args.weights)
+    model = build_model(weights).to(device)
+    with joined(device) as world:
+        yield weights, model, world
+
+
+def write_table(target: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    if is_main():
+        write_csv(target, header, rows)
+    else:
+        deque(rows, maxlen=0)  # drawing them does this process's share of the work
+
+
+def report_table(
+    args: argparse.Namespace, target: Path, records: "Records", weights: Weights
+) -> None:
+    assert weights.head
+    report = {"task": str(weights.head.task), "layer": "head", "seq_len_rule": str(args.seq_len)}
+    report |= summary(target, records, weights, args.precision)
+    if is_main():
+        write_json(stamp(PREDICTIONS) | report, target.with_name(f"{target.name}.json"))
+    print_json(report)

@@ -1,0 +1,44 @@
+"""Predict with a fine-tuned model, for sequences of any length.
+
+The table has id, prediction and each class's probability; a per-residue model gives a row a
+residue. Beside it, F.csv.json records the weights and the settings.
+
+example:
+  proteinbert predict proteins.fasta --weights run/model.pt --output predictions.csv
+"""
+
+import argparse
+
+from .. import options
+from ..running import DONE
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_output(parser, "F.csv")
+    options.add_input(parser)
+    options.add_model(parser)
+    options.add_device(parser)
+    options.add_precision(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from ...embedding.prediction_table import prediction_header, prediction_rows
+    from ...runtime.progress import progress
+    from ..arguments import check_output, open_input, report_table, write_table
+
+    target = check_output(args, args.output, [".csv", ".tsv"])
+    with open_input(args) as records:
+        from ...embedding.predictor import Predictor
+        from ..arguments import open_model
+
+        with open_model(args) as (weights, model, world):
+            predictor = Predictor(
+                model, seq_len=args.seq_len, precision=args.precision, world=world
+            )
+            task, seq_lens = predictor.task, map(predictor.padded_length, records.lengths)
+            with progress(len(records.ids), "proteins") as bar:
+                outputs = predictor.stream(records.sequences(), bar.update)
+                rows = prediction_rows(task, records, seq_lens, outputs)
+                write_table(target, prediction_header(task), rows)
+    report_table(args, target, records, weights)
+    return DONE

@@ -1,1 +1,0 @@
-"""Tokens, sequence files, embedding files and downloads. Imports no framework."""

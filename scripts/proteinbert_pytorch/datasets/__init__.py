@@ -1,0 +1,1 @@
+"""Labels, splits, scores, the benchmarks and the pretraining corpus."""

@@ -1,0 +1,102 @@
+"""The training, validation and test sets of one task."""
+
+import hashlib
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from sklearn.model_selection import train_test_split
+
+from ..errors import ProteinBertError
+from ..spec.tasks import Task
+from .examples import Examples
+from .labels import Dataset, encode
+
+log = logging.getLogger(__name__)
+
+HELD_OUT_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class Splits:
+    task: Task
+    train: Dataset
+    valid: Dataset
+    test: Dataset | None
+    note: str | None = None  # why scores on these are not what they may seem
+
+    def capped(self, most_records: int | None, seed: int) -> "Splits":
+        """Each set in a random order, and cut to that many records."""
+
+        def sample(data: Dataset) -> Dataset:
+            return data.subset(np.random.RandomState(seed).permutation(len(data))[:most_records])
+
+        test = self.test and sample(self.test)
+        return replace(self, train=sample(self.train), valid=sample(self.valid), test=test)
+
+    def sha256(self, with_test: bool = False) -> str:
+        """Of all that training sees."""
+        digest = hashlib.sha256(repr(self.task).encode())
+        for data in filter(None, (self.train, self.valid, self.test if with_test else None)):
+            digest.update(" ".join(data.seqs).encode())
+            for target in data.targets:
+                digest.update(target.tobytes())
+        return digest.hexdigest()
+
+
+def make_splits(
+    task: Task,
+    train: Examples,
+    valid: Examples | None,
+    test: Examples | None,
+    *,
+    skip_invalid: bool = False,
+) -> Splits:
+    """With no validation set, a tenth of the training set is held out, as in the original."""
+    train_set = encode(train, task, skip_invalid=skip_invalid)
+    valid_set = encode(valid, task, skip_invalid=skip_invalid) if valid else None
+    test_set = encode(test, task, skip_invalid=skip_invalid) if test else None
+    if valid_set is None:
+        kept, held = hold_out(train_set, task)
+        log.info("no validation set: holding out %d of %d records", len(held), len(train_set))
+        train_set, valid_set = replace(kept, skipped=train_set.skipped), held
+    for name, data in (("validation", valid_set), ("test", test_set)):
+        if data and (unseen := _unseen_classes(task, train_set, data)):
+            log.warning(
+                "%d classes of the %s set are not in train, so they cannot be learnt and count "
+                "as wrong: %s",
+                len(unseen),
+                name,
+                ", ".join(unseen[:20]),
+            )
+    return Splits(task, train_set, valid_set, test_set)
+
+
+def hold_out(data: Dataset, task: Task) -> tuple[Dataset, Dataset]:
+    """Stratified wherever the classes allow it."""
+    if len(data) < 2:
+        raise ProteinBertError("one record cannot be split: give more, or pass --valid")
+    strata = None
+    if task.kind in ("binary", "categorical") and not task.per_residue:
+        labels = [int(target) for target in data.targets]
+        sizes = Counter(labels)
+        if min(sizes.values()) >= 2 and len(sizes) <= np.ceil(HELD_OUT_SHARE * len(data)):
+            strata = labels
+    kept, held = train_test_split(
+        np.arange(len(data)), stratify=strata, test_size=HELD_OUT_SHARE, random_state=0
+    )
+    return data.subset(kept), data.subset(held)
+
+
+def _unseen_classes(task: Task, train: Dataset, other: Dataset) -> Sequence[str]:
+    def present(data: Dataset) -> set[int]:
+        if task.kind == "multilabel":
+            return set(np.flatnonzero(np.any(data.targets, axis=0)).tolist())
+        return set(np.unique(np.hstack(data.targets)).astype(int).tolist())
+
+    if task.kind == "numeric":
+        return []
+    missing = sorted(present(other) - present(train))
+    return [*(task.classes[i] for i in missing if i < len(task.classes)), *other.unknown]

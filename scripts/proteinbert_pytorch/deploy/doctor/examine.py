@@ -1,0 +1,63 @@
+"""Runs every check, whatever the earlier ones found."""
+
+import contextlib
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from ...files.paths import file_sha256
+from ...runtime.host import has_cards
+from ...weights import published
+from ..machine import find_cann
+from .ascend import check_ascend
+from .checks import OK, PROBLEM, SKIPPED, WARNING, Check, check_packages, installed_version
+
+_TRIAL_STEPS = ("torch", "weights", "device", "parity", "training")
+_TRIAL_SECONDS = 900
+
+
+def examine(device: str, weights: str | None) -> Iterator[Check]:
+    yield check_packages()
+    cann = find_cann()
+    if cann or has_cards() or installed_version("torch-npu") or device.startswith("npu"):
+        for check in check_ascend(cann):
+            is_beside_the_point = check.status == PROBLEM and device.startswith(("cpu", "cuda"))
+            yield check._replace(status=WARNING) if is_beside_the_point else check
+    else:
+        yield Check("Ascend", SKIPPED, "this machine has no Ascend card, CANN or torch_npu")
+    if (path := published.pickle_path()).exists():
+        if (found := file_sha256(path)) == published.FILE_SHA256:
+            yield Check("published file", OK, f"{path} has the published SHA-256")
+        else:
+            detail = f"{path} has SHA-256 {found}, not the published {published.FILE_SHA256}"
+            yield Check("published file", PROBLEM, detail, "run `proteinbert download --force`")
+    yield from _trial(device, weights)
+
+
+def _trial(device: str, weights: str | None) -> Iterator[Check]:
+    # CANN's own entries in PYTHONPATH must stay.
+    paths = [str(Path(__file__).resolve().parents[3]), os.environ.get("PYTHONPATH")]
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, paths))}
+    command = [sys.executable, "-m", f"{__package__}.trial", device, weights or ""]
+    try:
+        done = subprocess.run(command, capture_output=True, env=environment, timeout=_TRIAL_SECONDS)
+        output, ending = done.stdout, f"it ended with status {done.returncode}"
+        ending += f": {done.stderr.decode(errors='replace').strip()[-500:]}"
+        crashed = done.returncode != 0
+    except subprocess.TimeoutExpired as late:
+        output, ending, crashed = late.stdout or b"", f"no end after {_TRIAL_SECONDS} s", True
+    results, current = {}, _TRIAL_STEPS[0]
+    for line in output.splitlines():
+        with contextlib.suppress(ValueError, TypeError):  # CANN prints to stdout too
+            if (message := json.loads(line)) in _TRIAL_STEPS:
+                current = message
+            else:
+                results[current] = Check(*message)
+    if crashed:
+        fix = "mend any problems above, and run `bash setup.sh` again"
+        results[current] = Check(current, PROBLEM, ending, fix)
+    for name in _TRIAL_STEPS:
+        yield results.get(name, Check(name, SKIPPED, "an earlier step failed"))

@@ -1,0 +1,1 @@
+"""Runs a model over many proteins: embeddings, predictions and mutation scans."""

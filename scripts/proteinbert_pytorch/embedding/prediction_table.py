@@ -1,0 +1,42 @@
+"""A model's predictions as the rows of a table."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..sequences.records import Records
+from ..spec.tasks import THRESHOLD, Task
+
+
+def prediction_columns(task: Task) -> list[str]:
+    return ["prediction", *(f"probability_{name}" for name in task.classes)]
+
+
+def prediction_header(task: Task) -> list[str]:
+    return ["id", *["position", "residue"] * task.per_residue, *prediction_columns(task), "seq_len"]
+
+
+def prediction_rows(
+    task: Task, records: Records, seq_lens: Iterable[int], outputs: Iterable[NDArray[Any]]
+) -> Iterator[list[object]]:
+    for name, seq, seq_len, output in zip(
+        records.ids, records.sequences(), seq_lens, outputs, strict=True
+    ):
+        if not task.per_residue:
+            yield [name, *prediction_cells(task, output), seq_len]
+            continue
+        for position, (residue, values) in enumerate(zip(seq, output, strict=True), start=1):
+            yield [name, position, residue, *prediction_cells(task, values), seq_len]
+
+
+def prediction_cells(task: Task, output: NDArray[Any]) -> list[object]:
+    if task.kind == "numeric":
+        return [output[0]]
+    if task.kind == "binary":
+        return [task.classes[int(output[0] >= THRESHOLD)], np.float32(1) - output[0], output[0]]
+    if task.kind == "multilabel":
+        chosen = (task.classes[index] for index in np.flatnonzero(output >= THRESHOLD))
+        return [task.separator.join(chosen), *output]
+    return [task.classes[output.argmax()], *output]

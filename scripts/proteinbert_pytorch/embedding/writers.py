@@ -1,0 +1,127 @@
+"""Streams embeddings to HDF5 or npz. The formats are in references/embedding.md."""
+
+import io
+import zipfile
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+from numpy.typing import NDArray
+
+from ..files.formats import EMBEDDINGS, stamp
+from ..files.outputs import atomic_output
+from ..sequences.records import Records
+from ..spec.architecture import select_layers
+from ..spec.tokens import SeqLen, padded_length
+from ..weights.arrays import Weights
+
+SUFFIXES = (".h5", ".hdf5", ".npz")
+
+Embedding = NDArray[np.float32]
+
+
+@dataclass(frozen=True)
+class Contents:
+    """All that is known about a file before its embeddings are."""
+
+    records: Records
+    weights: Weights
+    layer: str
+    per_residue: bool
+    mean_pool: bool
+    rule: SeqLen
+    precision: str
+
+    @property
+    def seq_lens(self) -> list[int]:
+        first = self.weights.first_seq_len
+        return [padded_length(length, self.rule, first) for length in self.records.lengths]
+
+    @property
+    def width(self) -> int:
+        by_residue = self.per_residue or self.mean_pool
+        return sum(x.width for x in select_layers(self.weights.config, self.layer, by_residue))
+
+    @property
+    def metadata(self) -> dict[str, str | int]:
+        return {
+            **stamp(EMBEDDINGS),
+            "weights_origin": self.weights.origin,
+            "weights_sha256": self.weights.sha256,
+            "sequences_sha256": self.records.sha256.hexdigest(),
+            "layer": self.layer,
+            "per_residue": self.per_residue,
+            "pooling": "mean" if self.mean_pool else "none",
+            "seq_len_rule": str(self.rule),
+            "precision": self.precision,
+            "skipped": self.records.skipped_as_json(),
+        }
+
+
+def write_embeddings(target: Path, contents: Contents, embeddings: Iterable[Embedding]) -> None:
+    write = _write_npz if target.suffix.lower() == ".npz" else _write_hdf5
+    with atomic_output(target) as partial:
+        write(partial, contents, embeddings)
+
+
+def dataset_name(record_id: str) -> str:
+    """The id, less what HDF5 reads as a path. urllib.parse.unquote gives it back."""
+    return "%2E" if record_id == "." else record_id.replace("%", "%25").replace("/", "%2F")
+
+
+class _DeferredFailure(io.FileIO):
+    """Keeps a failed write from HDF5, which crashes the process when it closes after one."""
+
+    failure: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        left = memoryview(data).cast("B")
+        size = len(left)
+        try:
+            while left:
+                left = left[super().write(left) :]
+        except OSError as error:
+            self.failure = error
+        return size
+
+    def truncate(self, size: int | None = None) -> int:
+        try:
+            return super().truncate(size)
+        except OSError as error:
+            self.failure = error
+            return 0
+
+
+def _write_hdf5(path: Path, contents: Contents, embeddings: Iterable[Embedding]) -> None:
+    with _DeferredFailure(path, "w+") as raw, h5py.File(raw, "w", track_order=True) as file:
+        file.attrs.update(contents.metadata)
+        for name, seq_len, values in zip(
+            contents.records.ids, contents.seq_lens, embeddings, strict=True
+        ):
+            dataset = file.create_dataset(dataset_name(name), data=values)
+            dataset.attrs.update(original_id=name, seq_len=seq_len)
+            if raw.failure:
+                break
+    if raw.failure:
+        raise raw.failure
+
+
+def _write_npz(path: Path, contents: Contents, embeddings: Iterable[Embedding]) -> None:
+    arrays = {"ids": contents.records.ids, "seq_len": contents.seq_lens, **contents.metadata}
+    n_rows = len(contents.records.ids)
+    if contents.per_residue:
+        arrays["offsets"] = np.cumsum([0, *contents.records.lengths]).tolist()
+        n_rows = sum(contents.records.lengths)
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, values in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, np.asarray(values), allow_pickle=False)
+        # np.savez would need every embedding in memory at once.
+        with archive.open("embeddings.npy", "w", force_zip64=True) as member:
+            header = {"descr": "<f4", "fortran_order": False, "shape": (n_rows, contents.width)}
+            np.lib.format.write_array_header_1_0(member, header)
+            for _, embedding in zip(contents.records.ids, embeddings, strict=True):
+                member.write(np.ascontiguousarray(embedding, dtype="<f4").data)

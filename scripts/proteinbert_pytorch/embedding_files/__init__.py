@@ -1,1 +1,0 @@
-"""Embeddings on disk: the finished file, and the journal of an unfinished one."""

@@ -1,0 +1,1 @@
+"""Paths, safe writing, file formats and downloads."""

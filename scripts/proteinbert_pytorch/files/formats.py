@@ -1,0 +1,52 @@
+"""Kinds of file: those that the bundle writes, with their versions, and how to tell others."""
+
+from pathlib import Path
+
+WEIGHTS = "proteinbert-pytorch"
+RUN = "proteinbert-run"
+EMBEDDINGS = "proteinbert-embeddings"
+PREDICTIONS = "proteinbert-predictions"
+TRACE = "proteinbert-trace"
+ATTENTION = "proteinbert-attention"
+RECORDING = "proteinbert-recording"
+DEMO = "proteinbert-demo"
+PACK = "proteinbert-pack"
+
+VERSIONS = {
+    WEIGHTS: 1,
+    RUN: 1,
+    EMBEDDINGS: 1,
+    PREDICTIONS: 1,
+    TRACE: 1,
+    ATTENTION: 1,
+    RECORDING: 1,
+    DEMO: 1,
+    PACK: 1,
+}
+
+
+def stamp(name: str) -> dict[str, str | int]:
+    return {"format": name, "format_version": VERSIONS[name]}
+
+
+ZIP_MAGIC = b"PK\x03\x04"
+OLD_OFFICE_MAGIC = b"\xd0\xcf\x11\xe0"
+HDF5_MAGIC = b"\x89HDF"
+HEAD_BYTES = 512
+
+
+def read_head(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(HEAD_BYTES)
+
+
+def describe_failed_download(head: bytes) -> str | None:
+    """What a download gave in place of the file, if it is one of the usual things."""
+    text = head.removeprefix(b"\xef\xbb\xbf").lstrip().lower()
+    if not head:
+        return "empty"
+    if text.startswith(b"version https://git-lfs"):
+        return "a Git LFS pointer"
+    if text.startswith(b"<") and any(tag in text for tag in (b"html", b"<head", b"<body")):
+        return "an HTML page"
+    return None

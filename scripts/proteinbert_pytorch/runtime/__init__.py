@@ -1,0 +1,1 @@
+"""Devices, processes, progress bars and the fast CPU layers."""

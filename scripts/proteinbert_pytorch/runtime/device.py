@@ -1,0 +1,142 @@
+"""All that differs between an Ascend NPU, a CUDA GPU and a CPU."""
+
+import contextlib
+import importlib
+import importlib.util
+import logging
+import platform
+import re
+import sys
+from typing import Any
+
+import torch
+
+from ..errors import ProteinBertError
+from ..model import make_fp32_exact
+from .host import has_cards, local_rank
+
+log = logging.getLogger(__name__)
+
+_REDUCED_DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
+_BACKENDS = {"npu": "hccl", "cuda": "nccl", "cpu": "gloo"}
+_FIRST_GENERATION = re.compile(r"Ascend(910(A|B|Pro[AB]|PremiumA)|310P.*)")
+
+
+def select_device(choice: str = "auto", *, announce: bool = False) -> torch.device:
+    """The device for auto, npu, cuda or cpu[:N]. Under torchrun, N defaults to the local rank."""
+    match = re.fullmatch(r"(auto|npu|cuda|cpu)(?::(\d+))?", choice)
+    if not match:
+        raise ProteinBertError(f"device must be auto, npu, cuda or cpu[:N], not {choice!r}")
+    kind = _best_device_type() if match[1] == "auto" else match[1]
+    device = torch.device("cpu") if kind == "cpu" else _open(kind, match[2])
+    if announce:
+        log.info("device: %s", device)
+    return device
+
+
+def check_precision(precision: str, device: torch.device) -> None:
+    if precision != "fp32" and precision not in _REDUCED_DTYPES:
+        raise ProteinBertError(f"precision must be fp32, bf16 or fp16, not {precision!r}")
+    if precision != "fp32" and not has_precision(precision, device):
+        if device.type != "cpu":
+            raise ProteinBertError(f"{device} has no {precision}: use fp32")
+        log.warning("this CPU only emulates %s, which is slower than fp32", precision)
+
+
+def computing_in(precision: str, device: torch.device) -> contextlib.AbstractContextManager[object]:
+    """The context in which a model on `device` computes in a checked precision."""
+    if precision == "fp32":
+        return contextlib.nullcontext()
+    return torch.autocast(device.type, dtype=_REDUCED_DTYPES[precision])
+
+
+def default_token_budget(device: torch.device) -> int:
+    """Positions a batch. A CPU is fastest while a batch stays in its cache."""
+    return 8192 if device.type == "cpu" else 65536
+
+
+def wants_few_shapes(device: torch.device) -> bool:
+    """An NPU prepares each operator anew for each shape."""
+    return device.type == "npu"
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """By its text, since torch_npu 2.5.1 raises a plain RuntimeError."""
+    return bool(re.search("out of memory|can't allocate memory", str(error)))
+
+
+def free_cached_memory(device: torch.device) -> None:
+    if device.type != "cpu":
+        _backend(device.type).empty_cache()
+
+
+def adam_options(device: torch.device) -> dict[str, Any]:
+    """torch_npu 2.5.1 has no fused Adam, and first-generation chips have no foreach."""
+    return {"fused": True} if device.type in ("cpu", "cuda") else {"foreach": False}
+
+
+def distributed_backend(device: torch.device) -> str:
+    return _BACKENDS[device.type]
+
+
+def device_name(device: torch.device) -> str:
+    return "CPU" if device.type == "cpu" else _backend(device.type).get_device_name(device.index)
+
+
+def has_precision(precision: str, device: torch.device) -> bool:
+    if device.type == "cpu":
+        # oneDNN says yes to bf16 on any CPU with AVX-512, even where it only emulates it.
+        is_x86_bf16 = (platform.machine(), precision) == ("x86_64", "bf16")
+        if is_x86_bf16 and not torch.cpu._is_avx512_bf16_supported():
+            return False
+        return bool(getattr(torch.ops.mkldnn, f"_is_mkldnn_{precision}_supported")())
+    if precision == "fp16":
+        return True
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return bool(_backend(device.type).is_bf16_supported())
+
+
+def _backend(kind: str) -> Any:
+    return getattr(torch, kind)
+
+
+def _best_device_type() -> str:
+    if has_cards():
+        return "npu"  # so that a broken Ascend stack is reported, not passed over
+    if "torch_npu" in sys.modules or importlib.util.find_spec("torch_npu"):
+        try:
+            _import_torch_npu()
+            if _backend("npu").device_count():
+                return "npu"
+        except ProteinBertError:
+            log.warning("torch_npu does not load, and this machine shows no Ascend card")
+    return "cuda" if torch.cuda.is_available() else "cpu"
+
+
+def _open(kind: str, number: str | None) -> torch.device:
+    if number is not None and local_rank() is not None:
+        raise ProteinBertError(f"under torchrun, pass --device {kind}: each process takes its own")
+    index = int(number or local_rank() or 0)
+    if kind == "npu":
+        _import_torch_npu()
+    if index >= (count := _backend(kind).device_count()):
+        raise ProteinBertError(
+            f"{kind}:{index} is not available: torch {torch.__version__} sees {count} {kind} "
+            "devices. Run `proteinbert doctor`, or use --device cpu"
+        )
+    _backend(kind).set_device(index)
+    make_fp32_exact(kind)
+    if kind == "npu" and _FIRST_GENERATION.fullmatch(name := _backend(kind).get_device_name()):
+        log.warning("%s may compute fp32 in fp16: see what `proteinbert selfcheck` says", name)
+    return torch.device(kind, index)
+
+
+def _import_torch_npu() -> None:
+    try:
+        importlib.import_module("torch_npu")
+    except Exception as error:  # an incomplete CANN raises the bare class
+        raise ProteinBertError(
+            f"an NPU needs torch_npu, which does not load ({error}). Source env.sh, or run "
+            "`proteinbert doctor`, or use --device cpu"
+        ) from error

@@ -1,0 +1,84 @@
+"""The seam: a stand-in for a model, with the faster layers in its blocks."""
+
+import copy
+import platform
+from typing import TypeVar, cast
+
+import torch
+from torch import nn
+
+from ...model import Conv, Dense, GlobalAttention, ProteinBERT
+from ..device import has_precision
+from .layers import (
+    TILE,
+    FusedAttention,
+    FusedConv,
+    FusedDense,
+    SpectralConv,
+    TrainableAttention,
+    TrainableDense,
+)
+
+WORTH_IT_FROM = 20_000  # positions; laying out the weights costs about as much as 2,000 of them
+
+_DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
+
+M = TypeVar("M", bound=nn.Module)
+Model = TypeVar("Model", bound=ProteinBERT)
+
+
+def is_tuned_for(device: torch.device) -> bool:
+    return device.type == "cpu" and platform.machine() == "x86_64"  # all that has been measured
+
+
+def applies_to(model: ProteinBERT, precision: str) -> bool:
+    weight = model.output_seq.weight
+    return (
+        is_tuned_for(weight.device)
+        and weight.dtype == torch.float32
+        and torch.backends.mkldnn.is_available()
+        and bool(torch.backends.mkldnn.enabled)
+        and (precision == "fp32" or (precision == "bf16" and has_precision("bf16", weight.device)))
+    )
+
+
+def faster(model: Model, precision: str) -> Model:
+    """For inference only, with the weights as they are now. `model` is not changed."""
+    stand_in = _with_own_blocks(model)
+    for block in stand_in.blocks:
+        for name, layer in list(block.named_children()):
+            setattr(block, name, _faster_layer(layer, _DTYPES[precision]))
+    return stand_in
+
+
+def faster_to_train(model: Model) -> Model:
+    """In fp32. It shares the parameters of `model`, so training one trains both."""
+    stand_in = _with_own_blocks(model)
+    for block in stand_in.blocks:
+        block.seq_dense = TrainableDense(cast(Dense, block.seq_dense))
+        block.global_attention = TrainableAttention(cast(GlobalAttention, block.global_attention))
+    return stand_in
+
+
+def _faster_layer(layer: nn.Module, dtype: torch.dtype) -> nn.Module:
+    if type(layer) is Dense:
+        return FusedDense(layer.weight, layer.bias, dtype)
+    if type(layer) is GlobalAttention:
+        return FusedAttention(layer, dtype)
+    if type(layer) is Conv and layer.kernel_size[0] % 2:
+        # bf16 is too coarse for spectra, and short kernels gain nothing from them.
+        suits_spectra = dtype == torch.float32 and 5 < layer.kernel_size[0] <= TILE // 2
+        return SpectralConv(layer) if suits_spectra else FusedConv(layer, dtype)
+    return layer
+
+
+def _with_own_blocks(model: Model) -> Model:
+    stand_in = _shallow_copy(model)
+    stand_in.blocks = nn.ModuleList(map(_shallow_copy, model.blocks))
+    return stand_in
+
+
+def _shallow_copy(module: M) -> M:
+    twin = copy.copy(module)
+    twin._modules = dict(module._modules)
+    return twin

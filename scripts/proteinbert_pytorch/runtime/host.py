@@ -1,0 +1,27 @@
+"""What this process can see without a framework: its torchrun rank, and any Ascend cards."""
+
+import os
+import shutil
+from pathlib import Path
+
+DEVICES = Path("/dev")
+
+
+def local_rank() -> int | None:
+    """None unless there are several processes."""
+    launched = all(name in os.environ for name in ("RANK", "LOCAL_RANK", "MASTER_ADDR"))
+    several = launched and int(os.environ.get("WORLD_SIZE", "1")) > 1
+    return int(os.environ["LOCAL_RANK"]) if several else None
+
+
+def is_main() -> bool:
+    """Only the main process prints and writes."""
+    return local_rank() is None or os.environ["RANK"] == "0"
+
+
+def device_nodes() -> list[Path]:
+    return sorted(DEVICES.glob("davinci*"))
+
+
+def has_cards() -> bool:
+    return bool(device_nodes() or shutil.which("npu-smi"))

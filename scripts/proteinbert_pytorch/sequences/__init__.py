@@ -1,0 +1,1 @@
+"""Reads and cleans proteins and variants."""

@@ -1,0 +1,1 @@
+"""What the model is, with no framework: its sizes, tokens, tasks and head."""

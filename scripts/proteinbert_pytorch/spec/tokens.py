@@ -1,0 +1,101 @@
+"""The original's tokenizer, and the padded length at which a sequence runs."""
+
+import logging
+from collections.abc import Iterable, Mapping
+from numbers import Integral
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..errors import ProteinBertError
+from .architecture import (
+    ADDED_TOKENS,
+    AMINO_ACIDS,
+    END,
+    FIRST_AUTO_SEQ_LEN,
+    OTHER,
+    PAD,
+    START,
+)
+
+log = logging.getLogger(__name__)
+
+
+MAX_RESIDUES = 100_000
+MAX_SEQ_LEN = 131_072  # where `auto` puts MAX_RESIDUES
+
+SeqLen = int | Literal["auto", "fit"]
+
+_TOKEN_OF_BYTE = np.full(256, OTHER, dtype=np.int32)
+_TOKEN_OF_BYTE[list(AMINO_ACIDS.encode())] = np.arange(len(AMINO_ACIDS))
+
+
+def as_sequence_list(seqs: Iterable[str]) -> list[str]:
+    """Refuse what would iterate into the wrong thing: a string's letters, a mapping's keys."""
+    if isinstance(seqs, str | bytes):
+        raise TypeError('expected a list of sequences, not one string: write ["MKV..."]')
+    if isinstance(seqs, Mapping) or hasattr(seqs, "columns"):
+        raise TypeError(
+            f"expected a list of sequences, not a {type(seqs).__name__}: "
+            "pass its values, or the column that holds the sequences"
+        )
+    listed = list(seqs)
+    for index, seq in enumerate(listed):
+        if not isinstance(seq, str):
+            raise TypeError(f"sequence {index} is a {type(seq).__name__}, not a string")
+    return listed
+
+
+def tokenize_seqs(seqs: Iterable[str], seq_len: int) -> NDArray[np.int32]:
+    """START, residues, END, then PAD up to `seq_len`, exactly as the original does it."""
+    seqs = as_sequence_list(seqs)
+    if any(seq != seq.upper() for seq in seqs):
+        log.warning("lower-case letters become <OTHER>, as in the original; use str.upper() first")
+    tokens = np.full((len(seqs), seq_len), PAD, dtype=np.int32)
+    for index, (row, seq) in enumerate(zip(tokens, seqs, strict=True)):
+        if problem := length_problem(len(seq), seq_len):
+            raise ProteinBertError(f"sequence {index}: {problem}")
+        row[0] = START
+        row[1 : len(seq) + 1] = _TOKEN_OF_BYTE[list(seq.encode("ascii", "replace"))]
+        row[len(seq) + 1] = END
+    return tokens
+
+
+def check_seq_len(seq_len: object) -> SeqLen:
+    """`seq_len` itself, if it is one."""
+    if seq_len == "auto":
+        return "auto"
+    if seq_len == "fit":
+        return "fit"
+    if isinstance(seq_len, Integral) and ADDED_TOKENS < int(seq_len) <= MAX_SEQ_LEN:
+        return int(seq_len)
+    raise ProteinBertError(
+        f"seq_len must be auto, fit or a whole number from {ADDED_TOKENS + 1} to {MAX_SEQ_LEN}, "
+        f"not {seq_len!r}"
+    )
+
+
+def length_problem(n_residues: int, seq_len: SeqLen) -> str | None:
+    """Why a sequence of this length cannot run, if it cannot."""
+    if n_residues > MAX_RESIDUES:
+        return f"{n_residues} residues, and the limit is {MAX_RESIDUES}"
+    if not isinstance(seq_len, str) and n_residues + ADDED_TOKENS > seq_len:
+        return (
+            f"{n_residues} residues do not fit seq_len {seq_len} "
+            f"(it needs {n_residues + ADDED_TOKENS} or more)"
+        )
+    return None
+
+
+def padded_length(n_residues: int, seq_len: SeqLen, first: int = FIRST_AUTO_SEQ_LEN) -> int:
+    """The length to run at. It changes the result, so it follows from the record alone."""
+    needed = n_residues + ADDED_TOKENS
+    if seq_len == "fit":
+        return needed
+    if seq_len == "auto":
+        length = first
+        while length < needed:
+            length *= 2
+        return length
+    return seq_len
