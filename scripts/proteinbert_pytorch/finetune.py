@@ -13,7 +13,7 @@ from .datasets.examples import Source, read_examples
 from .datasets.labels import infer_task
 from .datasets.splits import Splits, make_splits
 from .embedding.predictor import Predictor
-from .errors import ProteinBertError
+from .errors import ProteinBertError, warn
 from .files.paths import PathLike
 from .model import TunedProteinBERT
 from .parity.port import Port
@@ -141,9 +141,7 @@ def count_left_out(splits: Splits, recipe: Recipe) -> dict[str, int]:
         n = sum(len(data) - len(that_fit(data, stage.seq_len, name)) for name, data in sets.items())
         counts[stage.name] = n
         if n:
-            log.warning(
-                "stage %s leaves out %d records too long for %d", stage.name, n, stage.seq_len
-            )
+            warn(f"stage {stage.name} leaves out {n} records too long for {stage.seq_len}")
     return counts
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, fields, replace
 from typing import TYPE_CHECKING, Any
 
-from ..errors import ProteinBertError
+from ..errors import ProteinBertError, warn
 from ..files.formats import DEMO, stamp
 from ..spec.tasks import BENCHMARKS, SYNTHETIC
 from ..training.recipe import Recipe, Stage
@@ -122,7 +122,7 @@ class Demo:
         try:
             print(*compare_demos(*pair)[0], sep="\n", file=sys.stderr)
         except ProteinBertError as error:
-            log.warning("no table of both sides: %s", error)
+            warn(f"no table of both sides: {error}")
 
 
 def _load(args: argparse.Namespace) -> dict[str, "Splits"]:
@@ -137,6 +137,6 @@ def _load(args: argparse.Namespace) -> dict[str, "Splits"]:
     except ProteinBertError as error:
         if loaded or args.benchmarks or args.data_dir or args.mirror:
             raise
-        log.warning("%s\nNo benchmark can be had, so the synthetic task runs instead", error)
+        warn(f"{error}\nNo benchmark can be had, so the synthetic task runs instead")
         return {SYNTHETIC: load_benchmark(SYNTHETIC)}
     return loaded

@@ -7,9 +7,10 @@ import logging
 import os
 import signal
 import sys
+import warnings
 from collections.abc import Callable, Iterable
 
-from ..errors import ProteinBertError
+from ..errors import ProteinBertError, ProteinBertWarning, collecting_warnings, warnings_so_far
 from ..runtime.host import is_main
 
 DONE, CHECK_FAILED, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
@@ -32,6 +33,10 @@ def make_parser(description: str | None, prog: str | None = None) -> argparse.Ar
 
 
 def print_json(result: object) -> None:
+    """Print a command's result, with every doubt so far under `warnings`."""
+    if isinstance(result, dict):
+        doubts = dict.fromkeys([*result.get("warnings", []), *warnings_so_far()])
+        result = result | {"warnings": list(doubts)}
     print_lines([json.dumps(result, indent=2)])
 
 
@@ -52,7 +57,9 @@ def run_command(run: Callable[[argparse.Namespace], int], args: argparse.Namespa
     # A scheduler's kill then removes partial files, as Ctrl-C does.
     on_sigterm = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        return run(args)
+        with collecting_warnings(), warnings.catch_warnings():
+            warnings.simplefilter("ignore", ProteinBertWarning)  # the log prints them
+            return run(args)
     except (ProteinBertError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return BAD_INPUT

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..errors import ProteinBertError
+from ..errors import ProteinBertError, warn
 from ..files.download import check_mirror, fetch
 from ..files.paths import PathLike, file_sha256, models_dir
 from ..spec.tasks import BENCHMARKS, SYNTHETIC
@@ -58,7 +58,7 @@ def _from_validation_file(name: str, valid_path: Path, test_path: Path) -> Split
         train, held_out = hold_out(splits.train, task)
         splits = replace(splits, train=train, test=held_out)
     note = f"NOT the official split: there is no training file, so {valid_path.name} was split"
-    log.warning(note)
+    warn(note)
     return replace(splits, note=note)
 
 
@@ -75,7 +75,7 @@ def _read(path: Path, sources: list[str]) -> Examples | None:
             f"The benchmark `{SYNTHETIC}` needs no files"
         )
     elif file_sha256(path) != sha256:
-        log.warning("%s is not the published file, so results are not the benchmark's", path)
+        warn(f"{path} is not the published file, so results are not the benchmark's")
     examples = read_examples(path, skip_invalid=True)
     first_of_each: dict[tuple[str, str], int] = {}
     for index, row in enumerate(examples.rows):
@@ -95,6 +95,6 @@ def _synthetic() -> Splits:
         return read_examples((list(map("".join, residues)), [1, 0] * (n_records // 2)))
 
     note = "this task is synthetic: its scores say nothing about real proteins"
-    log.warning(note)
+    warn(note)
     train, valid, test = draw(256), draw(64), draw(64)
     return replace(make_splits(infer_task("binary", False, [train]), train, valid, test), note=note)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..errors import ProteinBertError, bullet_list
+from ..errors import ProteinBertError, bullet_list, warn
 from ..sequences.records import Skipped
 from ..spec.tasks import Task, check_kind
 from .examples import Example, Examples
@@ -85,7 +85,7 @@ def infer_task(
         )
     for name in classes:
         if name.casefold() in _MISSING:
-            log.warning("%r is read as a class, not as a missing label", name)
+            warn(f"{name!r} is read as a class, not as a missing label")
     return Task(kind, per_residue, classes, separator if kind == "multilabel" else ";")
 
 
@@ -117,9 +117,9 @@ def encode(examples: Examples, task: Task, *, skip_invalid: bool = False) -> Dat
             "Correct them, or pass --skip-invalid to go on without them"
         )
     for record in invalid:
-        log.warning("skipped %s", record)
+        warn(f"skipped {record}")
     if task.kind == "multilabel" and (n := sum(not row.label for row in examples.rows)):
-        log.warning("%s: %d empty labels are read as 'none of the classes'", examples.name, n)
+        warn(f"{examples.name}: {n} empty labels are read as 'none of the classes'")
     unknown = list(indices)[len(task.classes) :]
     return Dataset(seqs, targets, unknown, [*examples.skipped, *invalid])
 

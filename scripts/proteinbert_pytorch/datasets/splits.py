@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from sklearn.model_selection import train_test_split
 
-from ..errors import ProteinBertError
+from ..errors import ProteinBertError, warn
 from ..spec.tasks import Task
 from .examples import Examples
 from .labels import Dataset, encode
@@ -64,12 +64,9 @@ def make_splits(
         train_set, valid_set = replace(kept, skipped=train_set.skipped), held
     for name, data in (("validation", valid_set), ("test", test_set)):
         if data and (unseen := _unseen_classes(task, train_set, data)):
-            log.warning(
-                "%d classes of the %s set are not in train, so they cannot be learnt and count "
-                "as wrong: %s",
-                len(unseen),
-                name,
-                ", ".join(unseen[:20]),
+            warn(
+                f"{len(unseen)} classes of the {name} set are not in train, so they cannot be "
+                f"learnt and count as wrong: {', '.join(unseen[:20])}"
             )
     return Splits(task, train_set, valid_set, test_set)
 

@@ -1,14 +1,11 @@
 """Which torch, torch_npu and NumPy go with which CANN, from stacks.json."""
 
 import json
-import logging
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..errors import ProteinBertError
-
-log = logging.getLogger(__name__)
+from ..errors import ProteinBertError, warn
 
 TABLE = json.loads(Path(__file__).with_name("stacks.json").read_bytes())
 KNOWN_GOOD = "known-good"
@@ -60,10 +57,9 @@ def choose_stack(cann: str | None, override: str | None = None) -> Stack:
             "github.com/Ascend/pytorch"
         )
     if numbers(earlier[-1].cann) != numbers(cann):
-        log.warning(
-            "CANN %s is unknown, so it gets the packages of %s; --torch-npu VERSION overrides that",
-            cann,
-            earlier[-1].cann,
+        warn(
+            f"CANN {cann} is unknown, so it gets the packages of {earlier[-1].cann}; "
+            "--torch-npu VERSION overrides that"
         )
     return earlier[-1]
 

@@ -1,13 +1,12 @@
 """Runs clean sequences through a model, in bounded memory, and yields results in order."""
 
-import logging
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 import torch
 
-from ..errors import ProteinBertError
+from ..errors import ProteinBertError, warn
 from ..model import ProteinBERT
 from ..runtime.device import (
     check_precision,
@@ -23,8 +22,6 @@ from ..spec.architecture import select_layers
 from ..spec.tokens import SeqLen, check_seq_len, padded_length, tokenize_seqs
 from .batching import Batch, Batcher, windows
 from .writers import Embedding
-
-log = logging.getLogger(__name__)
 
 # A window's batches run out of input order, so its results are held until it is done.
 _WINDOW_BYTES = 32 << 20
@@ -130,7 +127,7 @@ class Embedder:
             # Out here, the traceback no longer holds the failed batch's tensors.
             free_cached_memory(self._device)
             self._most_positions = positions - 1
-            log.warning("out of memory at %d proteins a batch; going on with half", n_rows)
+            warn(f"out of memory at {n_rows} proteins a batch; going on with half")
         halves = batch.seqs[: n_rows // 2], batch.seqs[n_rows // 2 :]
         return [row for half in halves for row in self._run_in_memory(batch._replace(seqs=half))]
 

@@ -11,6 +11,8 @@ ATTENTION = "proteinbert-attention"
 RECORDING = "proteinbert-recording"
 DEMO = "proteinbert-demo"
 PACK = "proteinbert-pack"
+MODEL_TRACE = "proteinbert-model-trace"
+CUSTOM_MODEL = "proteinbert-custom-model"
 
 VERSIONS = {
     WEIGHTS: 1,
@@ -22,6 +24,8 @@ VERSIONS = {
     RECORDING: 1,
     DEMO: 1,
     PACK: 1,
+    MODEL_TRACE: 1,
+    CUSTOM_MODEL: 1,
 }
 
 

@@ -72,3 +72,10 @@ def _as_in_npz(file: Any) -> Arrays:
     if arrays["per_residue"]:
         arrays["offsets"] = np.cumsum([0, *map(len, datasets)])
     return arrays | {"embeddings": np.vstack([dataset[()] for dataset in datasets])}
+
+
+def digests(trace: Arrays, field: str = "weight_digests") -> dict[str, str]:
+    try:
+        return dict(zip(trace["weight_names"].tolist(), trace[field].tolist(), strict=True))
+    except (KeyError, ValueError) as error:
+        raise ProteinBertError(f"a trace has lost its weights' digests ({error})") from error

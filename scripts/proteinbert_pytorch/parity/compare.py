@@ -1,15 +1,24 @@
-"""Compares two files of named arrays: inputs, then weights, then layers, then outputs."""
+"""Compares two results: inputs, then weights, then layers, then outputs."""
 
 import fnmatch
-from collections.abc import Iterator, Sequence
+import math
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from ..errors import ProteinBertError
-from ..files.formats import TRACE, VERSIONS
-from .array_files import Arrays
+from ..files.formats import TRACE, VERSIONS, ZIP_MAGIC, read_head
+from ..files.paths import PathLike, input_path
+from ..weights.arrays import SEEDED_ORIGIN, Weights
+from ..weights.seeded import SEEDED
+from ..weights.tensorflow_files import read_official
+from .array_files import Arrays, digests, holds_arrays, read_arrays
+from .diagnosis import diagnose
+from .logs import compare_logs
 from .tolerance import TOLERANCES, Tolerance, difference
 from .verdict import Row, Verdict
 
@@ -22,6 +31,97 @@ _DESCRIPTIONS = (
     *("format_version", "framework", "precision", "seq_len_rule", "skipped"),
     *("weights_origin", "baseline_origin"),
 )
+
+
+Comparable = PathLike | Mapping[str, ArrayLike] | ArrayLike
+
+
+def compare(
+    reference: Comparable,
+    candidate: Comparable,
+    *,
+    precision: str | None = None,
+    tolerance: float | None = None,
+    only: Sequence[str] = (),
+    weights: PathLike | None = None,
+) -> Verdict:
+    """Say whether two results are equal and, for traces, name the layer and the cause if not.
+
+    Args:
+        reference: an npz or HDF5 file, a printed log, a dict of named arrays, or one array.
+        candidate: the same for the other side.
+        precision: fp32, bf16 or fp16, whose tolerance applies. The default is what the files
+            record, or else fp32.
+        tolerance: one number in its place, for the relative L2 error and for each element.
+        only: patterns such as "*-block1". Only arrays with matching names are compared.
+        weights: the weights of ProteinBERT traces, which the diagnosis needs. The default is the
+            seeded or the installed ones.
+
+    Returns:
+        A verdict, with `passed`, `first_divergence`, `cause` and one of `rows` per array.
+
+    Example:
+        >>> pb.compare({"x": [1.0, 2.0]}, {"x": [1.0, 2.1]}).first_divergence
+        'x'
+    """
+    if precision is not None and precision not in TOLERANCES:
+        raise ProteinBertError(f"precision must be fp32, bf16 or fp16, not {precision!r}")
+    if tolerance is not None and not 0 < tolerance < math.inf:
+        raise ProteinBertError(f"tolerance must be a number above 0, not {tolerance!r}")
+    custom = Tolerance(tolerance, tolerance) if tolerance else None
+    first, second = _opened(reference, "the reference"), _opened(candidate, "the candidate")
+    if isinstance(first, Path) and isinstance(second, Path):
+        if first.samefile(second):
+            raise ProteinBertError(f"the reference and the candidate are one file, {first}")
+        if not (holds_arrays(first) or holds_arrays(second)):
+            if only or weights:
+                raise ProteinBertError("--only and --weights apply to arrays, and these are logs")
+            precision = precision or "fp32"
+            return compare_logs(first, second, precision, custom or TOLERANCES[precision])
+    expected, found = _arrays(first), _arrays(second)
+    precision = precision or recorded_precision(expected, found)
+    patterns = [only] if isinstance(only, str) else only
+    verdict = compare_arrays(expected, found, precision, custom, patterns)
+    if is_trace(expected) and is_trace(found):
+        origin = str(expected.get("weights_origin"))
+        diagnose(verdict, expected, found, lambda: _traced_weights(weights, origin))
+    elif weights:
+        raise ProteinBertError("--weights applies to two ProteinBERT traces only")
+    return verdict
+
+
+def _opened(side: Comparable, what: str) -> Path | Arrays:
+    if isinstance(side, str | os.PathLike):
+        if not (path := input_path(side, what)).is_file():
+            raise ProteinBertError("compare reads files, not pipes: save each side first")
+        return path
+    named = side if isinstance(side, Mapping) else {"values": side}
+    return {str(name): _as_array(values) for name, values in named.items()}
+
+
+def _as_array(values: Any) -> NDArray[Any]:
+    if hasattr(values, "detach"):  # a tensor, on any device
+        return np.asarray(values.detach().cpu().tolist())
+    return np.asarray(values)
+
+
+def _arrays(side: Path | Arrays) -> Arrays:
+    if not isinstance(side, Path):
+        return side
+    if not holds_arrays(side):
+        raise ProteinBertError(f"{side} is not npz or HDF5, as the other is")
+    return read_arrays(side)
+
+
+def _traced_weights(source: PathLike | None, origin: str) -> Weights:
+    source = source or (SEEDED if origin == SEEDED_ORIGIN else None)
+    if source and source != SEEDED:
+        path = input_path(source, "the weights file")
+        if read_head(path).startswith(ZIP_MAGIC):
+            from ..weights.pt_file import read_checkpoint  # the one case that needs torch
+
+            return read_checkpoint(path)
+    return read_official(source)
 
 
 def is_trace(arrays: Arrays) -> bool:
@@ -75,13 +175,6 @@ def compare_arrays(
     if not any(reference[name].size and _is_number(reference[name]) for name in in_common):
         verdict.rows.insert(0, Row("inputs", "files", "they have no array of numbers in common"))
     return verdict
-
-
-def digests(trace: Arrays, field: str = "weight_digests") -> dict[str, str]:
-    try:
-        return dict(zip(trace["weight_names"].tolist(), trace[field].tolist(), strict=True))
-    except (KeyError, ValueError) as error:
-        raise ProteinBertError(f"a trace has lost its weights' digests ({error})") from error
 
 
 def _weight_rows(reference: Arrays, candidate: Arrays) -> Iterator[Row]:

@@ -10,8 +10,7 @@ from ..errors import ProteinBertError
 from ..spec.architecture import Layer, ModelConfig, weighted_layers
 from ..weights.arrays import Weights, array_digest
 from . import faults
-from .array_files import Arrays
-from .compare import digests
+from .array_files import Arrays, digests
 from .replay import Values, Variant, replay
 from .tolerance import difference
 from .verdict import Finding, Verdict

@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from ..errors import ProteinBertError
+from ..errors import ProteinBertError, warn
 from ..model import make_fp32_exact
 from .host import has_cards, local_rank
 
@@ -40,7 +40,7 @@ def check_precision(precision: str, device: torch.device) -> None:
     if precision != "fp32" and not has_precision(precision, device):
         if device.type != "cpu":
             raise ProteinBertError(f"{device} has no {precision}: use fp32")
-        log.warning("this CPU only emulates %s, which is slower than fp32", precision)
+        warn(f"this CPU only emulates {precision}, which is slower than fp32")
 
 
 def computing_in(precision: str, device: torch.device) -> contextlib.AbstractContextManager[object]:
@@ -110,7 +110,7 @@ def _best_device_type() -> str:
             if _backend("npu").device_count():
                 return "npu"
         except ProteinBertError:
-            log.warning("torch_npu does not load, and this machine shows no Ascend card")
+            warn("torch_npu does not load, and this machine shows no Ascend card")
     return "cuda" if torch.cuda.is_available() else "cpu"
 
 
@@ -128,7 +128,7 @@ def _open(kind: str, number: str | None) -> torch.device:
     _backend(kind).set_device(index)
     make_fp32_exact(kind)
     if kind == "npu" and _FIRST_GENERATION.fullmatch(name := _backend(kind).get_device_name()):
-        log.warning("%s may compute fp32 in fp16: see what `proteinbert selfcheck` says", name)
+        warn(f"{name} may compute fp32 in fp16: see what `proteinbert selfcheck` says")
     return torch.device(kind, index)
 
 

@@ -1,14 +1,11 @@
 """From a sequence as people type it to the residues that the model reads."""
 
-import logging
 import re
 from collections import Counter
 from collections.abc import Iterable
 
-from ..errors import ProteinBertError
+from ..errors import ProteinBertError, warn
 from ..spec.tokens import SeqLen, as_sequence_list, length_problem
-
-log = logging.getLogger(__name__)
 
 _NOT_A_LETTER = re.compile("[^A-Za-z]")
 _OUTSIDE_VOCABULARY = re.compile("[BZJO]")
@@ -49,7 +46,7 @@ class SequenceCleaner:
     def report(self) -> None:
         for name, count in self.counts.items():
             if count:
-                log.warning(_NOTICES[name], count)
+                warn(_NOTICES[name] % count)
 
 
 def clean_all(seqs: Iterable[str], seq_len: SeqLen) -> list[str]:

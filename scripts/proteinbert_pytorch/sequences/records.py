@@ -3,21 +3,18 @@
 import contextlib
 import hashlib
 import json
-import logging
 import os
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import IO, Any, NamedTuple
 
-from ..errors import ProteinBertError, bullet_list
+from ..errors import ProteinBertError, bullet_list, warn
 from ..files.paths import PathLike, sequences_path
 from ..spec.tokens import SeqLen
 from .cleaning import SequenceCleaner
 from .entries import Columns, Entry
 from .readers import read_entries
-
-log = logging.getLogger(__name__)
 
 
 class Skipped(NamedTuple):
@@ -108,7 +105,7 @@ def open_records(
                 "Correct them, or pass --skip-invalid to go on without them"
             )
         for record in records.skipped:
-            log.warning("skipped %s", record)
+            warn(f"skipped {record}")
         cleaner.report()
         records.counts = dict(cleaner.counts)
         spool.flush()

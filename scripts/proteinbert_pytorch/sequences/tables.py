@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from ..errors import ProteinBertError
+from ..errors import ProteinBertError, warn
 from ..spec.tokens import MAX_RESIDUES
 from .entries import Columns, Entry
 
@@ -34,10 +34,8 @@ def table_entries(path: Path, lines: Iterator[str], columns: Columns) -> Iterato
     try:
         header = _find_header(top, columns)
         if any(line.strip() for line in top[: header.lines_above]):
-            log.warning(
-                "%s: the header is on line %d; what is above is ignored",
-                path,
-                header.lines_above + 1,
+            warn(
+                f"{path}: the header is on line {header.lines_above + 1}; what is above is ignored"
             )
         sequence_at, id_at = _column_indices(header.names, columns)
         label_at = _label_index(header.names, columns.label) if columns.labelled else None

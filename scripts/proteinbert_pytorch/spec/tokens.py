@@ -1,6 +1,5 @@
 """The original's tokenizer, and the padded length at which a sequence runs."""
 
-import logging
 from collections.abc import Iterable, Mapping
 from numbers import Integral
 from typing import Literal
@@ -8,7 +7,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from ..errors import ProteinBertError
+from ..errors import ProteinBertError, warn
 from .architecture import (
     ADDED_TOKENS,
     AMINO_ACIDS,
@@ -18,9 +17,6 @@ from .architecture import (
     PAD,
     START,
 )
-
-log = logging.getLogger(__name__)
-
 
 MAX_RESIDUES = 100_000
 MAX_SEQ_LEN = 131_072  # where `auto` puts MAX_RESIDUES
@@ -51,7 +47,7 @@ def tokenize_seqs(seqs: Iterable[str], seq_len: int) -> NDArray[np.int32]:
     """START, residues, END, then PAD up to `seq_len`, exactly as the original does it."""
     seqs = as_sequence_list(seqs)
     if any(seq != seq.upper() for seq in seqs):
-        log.warning("lower-case letters become <OTHER>, as in the original; use str.upper() first")
+        warn("lower-case letters become <OTHER>, as in the original; use str.upper() first")
     tokens = np.full((len(seqs), seq_len), PAD, dtype=np.int32)
     for index, (row, seq) in enumerate(zip(tokens, seqs, strict=True)):
         if problem := length_problem(len(seq), seq_len):

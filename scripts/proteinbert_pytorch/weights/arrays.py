@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..errors import ProteinBertError, bullet_list
+from ..errors import ProteinBertError, bullet_list, warn
 from ..spec.architecture import FIRST_AUTO_SEQ_LEN, ModelConfig
 from ..spec.head import Array, Head
 from .name_map import slots
@@ -85,7 +85,7 @@ class Weights:
     def announce(self) -> None:
         """Say which weights are in use, and warn if they are untrained."""
         if self.origin == SEEDED_ORIGIN:
-            log.warning("these weights are seeded and UNTRAINED: results mean nothing biologically")
+            warn("these weights are seeded and UNTRAINED: results mean nothing biologically")
         else:
             log.info("weights: %s, SHA-256 of the values %s", self.origin, self.sha256[:12])
 

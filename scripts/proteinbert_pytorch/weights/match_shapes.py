@@ -1,6 +1,5 @@
 """Matches the arrays of a TensorFlow file to the name map, and finds the head in what is left."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -8,14 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..errors import ProteinBertError
+from ..errors import ProteinBertError, warn
 from ..spec.architecture import FIRST_AUTO_SEQ_LEN, ModelConfig, layers_under, select_layers
 from ..spec.head import Array, Head
 from ..spec.tasks import Task
 from .arrays import Weights, infer_config
 from .name_map import slots
-
-log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -37,7 +34,7 @@ def as_float32(array: NDArray[Any] | None, index: int) -> Array:
     with np.errstate(over="ignore"):  # the resulting infinity is reported by name
         single = array.astype(np.float32, copy=False)
     if array.itemsize > single.itemsize and not np.array_equal(single, array):
-        log.warning("array %d is float64, and is rounded to float32 as Keras would", index)
+        warn(f"array {index} is float64, and is rounded to float32 as Keras would")
     return single
 
 

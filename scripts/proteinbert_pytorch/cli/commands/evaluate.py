@@ -7,6 +7,7 @@ example:
 import argparse
 import logging
 
+from ...errors import warn
 from .. import options
 from ..running import DONE, print_json, print_lines
 
@@ -44,7 +45,7 @@ def run(args: argparse.Namespace) -> int:
         predictor = Predictor(model, seq_len=args.seq_len, precision=args.precision, world=world)
         data = encode(examples, predictor.task, skip_invalid=args.skip_invalid)
         if data.unknown:
-            log.warning("the model does not know the classes %s", ", ".join(data.unknown[:20]))
+            warn(f"the model does not know the classes {', '.join(data.unknown[:20])}")
         scores = predictor.score(data)
     if args.json:
         about = {"weights_origin": weights.origin, "weights_sha256": weights.sha256}

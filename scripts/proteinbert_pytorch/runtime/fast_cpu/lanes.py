@@ -3,6 +3,7 @@
 The layers are small, so threads that share one spend much of their time waiting for each other.
 """
 
+import contextvars
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -26,9 +27,10 @@ def run(work: Callable[[Item], Result], items: Sequence[Item], n_lanes: int) -> 
         yield from map(work, items)
         return
     n_threads = torch.get_num_threads()
+    context = contextvars.copy_context()  # it carries the lists that collect warnings
     try:
         with ThreadPoolExecutor(n_lanes, "lane", _use_threads, (n_threads // n_lanes,)) as pool:
-            yield from pool.map(work, items)
+            yield from pool.map(lambda item: context.copy().run(work, item), items)
     finally:
         torch.set_num_threads(n_threads)  # or threads started later would get a lane's share
 
