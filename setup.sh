@@ -24,6 +24,7 @@ matches, and checks the NPU. It needs no root, and is safe to run again.
   --torch-npu V      this torch_npu and its torch; known-good is 2.5.1, as used with CANN 8.3.RC1
   --torch-index URL  a mirror of PyTorch's CPU builds, which torch_npu needs on x86_64
   --reference        make only .venv-tf, for the official TensorFlow package (Python 3.10 or 3.11)
+  --bert             make only .venv and .venv-tf, with what converting and comparing BERT needs
 
 Weights are kept in ~/proteinbert_models, or in $PROTEINBERT_MODELS_DIR.
 exit status: 0 done, 1 the self-check failed, 2 bad input or environment
@@ -39,7 +40,7 @@ models_dir=${models_dir/#\~/$HOME}
 published_pickle=$models_dir/epoch_92400_sample_23500000.pkl
 converted=$models_dir/proteinbert_pytorch.pt
 weights='' mirror='' python='' index_url='' device=auto cann='' torch_npu='' torch_index=''
-download=true require_weights=false reference=false conda=false dry_run=false
+download=true require_weights=false reference=false bert=false conda=false dry_run=false
 pip_options=()
 # The plan sets these.
 stack='' set_env='' packages=() oldest_python=10 newest_python=11
@@ -59,6 +60,7 @@ parse_options() {
       --no-download) download=false ;;
       --require-weights) require_weights=true ;;
       --reference) reference=true ;;
+      --bert) bert=true ;;
       -h | --help) usage; exit 0 ;;
       *) fail "unknown option $1; see bash setup.sh --help" ;;
     esac
@@ -69,6 +71,16 @@ parse_options() {
   if $conda; then
     [[ -n ${CONDA_PREFIX:-} ]] || fail "--conda needs an active conda environment"
     if [[ -n $python ]] || $reference; then fail "--conda rules out --python and --reference"; fi
+  fi
+  if $reference && { $bert || [[ $device != auto || -n $cann$torch_npu$torch_index ]]; }; then
+    fail "--reference makes only .venv-tf, so --bert and the options for torch do not apply"
+  fi
+  if $bert && $conda; then fail "--conda rules out --bert, which needs a second environment"; fi
+  if { $reference || $bert; } && { $require_weights || [[ -n $weights$mirror ]]; }; then
+    fail "--reference and --bert get no ProteinBERT weights: run setup.sh again without them for that"
+  fi
+  if [[ -n $mirror ]] && { ! $download || [[ -n $weights ]]; }; then
+    fail "--mirror has no effect with --no-download or --weights"
   fi
   weights=${weights/#\~/$HOME}
   if [[ $weights == seeded ]]; then
@@ -115,7 +127,7 @@ python_for() {
 # make_environment FOLDER PYTHON PIP_ARGUMENT...
 make_environment() {
   local folder=$1
-  # Running venv again keeps the packages, and mends a half-made or moved environment.
+  # Running venv again keeps the packages, and repairs a half-made or moved environment.
   if ! $conda && { [[ ! -x $folder/bin/pip ]] || ! grep -qsF "$folder" "$folder/bin/activate"; }; then
     mkdir -p "$folder"
     "$2" -m venv "$(cd "$folder" && pwd -P)" ||
@@ -123,6 +135,11 @@ make_environment() {
   fi
   pip_install "$folder" "${@:3}"
   pip_install "$folder" --no-deps --editable "$root"
+  # pip's own launcher lets the shell expand such a path.
+  if [[ $folder == *[\$\`\"\\]* ]]; then
+    printf '#!/usr/bin/env bash\nexec %q -m proteinbert_pytorch "$@"\n' "$folder/bin/python" \
+      >"$folder/bin/proteinbert"
+  fi
 }
 
 pip_install() {
@@ -166,11 +183,9 @@ write_env_script() {
       'case $proteinbert_shell_flags in *e*) set -e ;; esac' \
       'case $proteinbert_shell_flags in *u*) set -u ;; esac' 'unset proteinbert_shell_flags'
   fi
-  if $conda; then
-    printf 'export PATH=%q:"%s"\n' "$environment/bin" "\$PATH"
-  else
-    printf 'source %q\n' "$environment/bin/activate"
-  fi
+  # Not the environment's own activate script, which some Pythons break in a path with a $.
+  $conda || printf 'export VIRTUAL_ENV=%q\n' "$environment"
+  printf 'export PATH=%q:"%s"\nhash -r 2>/dev/null || true\n' "$environment/bin" "\$PATH"
 }
 
 proteinbert() {
@@ -222,8 +237,8 @@ on any machine, copy it here, and run: bash setup.sh --weights FILE
 EOF
 }
 
-set_up() {
-  local chosen=seeded base report origin status=0
+install_packages() {
+  local base
   environment=$root/.venv
   if $conda; then environment=$CONDA_PREFIX; fi
   make_plan
@@ -238,6 +253,23 @@ set_up() {
   step "Installing (PyTorch can take some minutes)"
   make_environment "$environment" "$base" "${packages[@]}" -r "$root/requirements.txt"
   write_env_script >"$root/env.sh"
+}
+
+set_up_bert() {
+  local needs=$root/scripts/proteinbert_pytorch/bert
+  install_packages
+  oldest_python=10 newest_python=11
+  set_up_reference
+  if $dry_run; then return; fi
+  step "Installing what BERT needs"
+  pip_install "$environment" -r "$needs/requirements-torch.txt"
+  pip_install "$root/.venv-tf" -r "$needs/requirements-tensorflow.txt"
+}
+
+set_up() {
+  local chosen=seeded report origin status=0
+  install_packages
+  if $dry_run; then return; fi
 
   if [[ $weights != seeded ]]; then
     step "Getting and converting the weights"
@@ -278,4 +310,4 @@ set_up() {
 }
 
 parse_options "$@"
-if $reference; then set_up_reference; else set_up; fi
+if $reference; then set_up_reference; elif $bert; then set_up_bert; else set_up; fi

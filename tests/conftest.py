@@ -1,15 +1,20 @@
 import socket
 import threading
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 import torch
 from hypothesis import settings
 
+import toy_tasks
 from helpers import SMALL, TEST_ALL, Result
 from proteinbert_pytorch.cli.main import main
 from proteinbert_pytorch.convert_weights import build_model
+from proteinbert_pytorch.spec.head import new_head
+from proteinbert_pytorch.spec.tasks import Task
 from proteinbert_pytorch.weights.export import write_official
+from proteinbert_pytorch.weights.pt_file import write_checkpoint
 from proteinbert_pytorch.weights.seeded import seeded_weights
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -52,6 +57,30 @@ def small_pickle(small_weights, tmp_path_factory):
 @pytest.fixture
 def small_model(small_weights):
     return build_model(small_weights)
+
+
+@pytest.fixture(scope="session")
+def numeric_model(small_weights, tmp_path_factory):
+    """A model.pt with an untrained numeric head, at seq_len 64."""
+    path = tmp_path_factory.mktemp("weights") / "numeric.pt"
+    write_checkpoint(replace(small_weights, head=new_head(SMALL, Task("numeric"), 64, 0)), path)
+    return path
+
+
+@pytest.fixture
+def train(cli, small_pickle, tmp_path):
+    """Runs `finetune` briefly on a toy task, or on the given (sequences, labels)."""
+
+    def call(*options, task=("binary", False), output="run", n_records=40, rows=None):
+        rows = rows or toy_tasks.labelled(*task, n_records, 1)
+        table = toy_tasks.write_table(tmp_path / "t.csv", *rows)
+        chosen = ["--train", table, "--task", task[0], "--weights", small_pickle]
+        chosen += ["--seq-len", 32, "--batch-size", 8, "--max-epochs", 2]
+        if task[1]:
+            chosen.append("--per-residue")
+        return cli("finetune", *chosen, "--output", tmp_path / output, *options)
+
+    return call
 
 
 @pytest.fixture

@@ -37,6 +37,12 @@ class Result(NamedTuple):
         assert self.status == 0, self.out + self.err
         return self
 
+    def warned(self, *phrases):
+        """One of the warnings in its JSON has all of these phrases."""
+        doubts = self.ok().json["warnings"]
+        assert any(all(phrase in doubt for phrase in phrases) for doubt in doubts), doubts
+        return self
+
     def refused(self, *phrases):
         assert self.status == 2, self.out + self.err
         assert "Traceback" not in self.err
@@ -66,7 +72,7 @@ def write_fasta(path, records):
 
 
 def assert_equal_in_fp32(found, expected):
-    """The fp32 gate, written out apart from the product's own."""
+    """The fp32 tolerance, written out apart from the product's own."""
     found, expected = np.asarray(found, np.float64), np.asarray(expected, np.float64)
     assert found.shape == expected.shape
     np.testing.assert_allclose(found, expected, rtol=2e-4, atol=2e-4, equal_nan=False)
@@ -86,3 +92,16 @@ def environment_with_requirements(folder, python=sys.executable):
     packages = run(python, "-c", "import sysconfig; print(sysconfig.get_path('purelib'))").ok().out
     (site_packages / "borrowed.pth").write_text(packages)
     return folder / "bin"
+
+
+def interrupt_after(monkeypatch, n_epochs):
+    from proteinbert_pytorch.training.loop import Trainer  # the TensorFlow side imports this file
+
+    left, run_epoch = iter(range(n_epochs)), Trainer._run_epoch
+
+    def limited(*arguments):
+        if next(left, None) is None:
+            raise KeyboardInterrupt
+        return run_epoch(*arguments)
+
+    monkeypatch.setattr(Trainer, "_run_epoch", limited)

@@ -11,26 +11,11 @@ import torch
 
 import proteinbert_pytorch
 import toy_tasks
-from helpers import ROOT, protein, write_fasta
+from helpers import ROOT, interrupt_after, protein, write_fasta
 from proteinbert_pytorch.convert_weights import read_weights
 from proteinbert_pytorch.finetune import finetune, prepare
 from proteinbert_pytorch.training import supervised
-from proteinbert_pytorch.training.loop import Trainer
 from proteinbert_pytorch.training.recipe import Recipe
-
-QUICK = ["--seq-len", 32, "--batch-size", 8, "--max-epochs", 2]
-
-
-@pytest.fixture
-def train(cli, small_pickle, tmp_path):
-    def call(*options, task=("binary", False), output="run", n_records=40):
-        table = toy_tasks.write_table(tmp_path / "t.csv", *toy_tasks.labelled(*task, n_records, 1))
-        chosen = ["--train", table, "--task", task[0], *["--per-residue"] * task[1], *QUICK]
-        return cli(
-            "finetune", *chosen, "--weights", small_pickle, "--output", tmp_path / output, *options
-        )
-
-    return call
 
 
 def rows_of(path):
@@ -112,22 +97,11 @@ def test_a_run_is_never_replaced_unasked(train, tmp_path):
     train("--seed", 1).refused("already holds a run")
     train("--seed", 1, "--resume").refused("seed was 0, not 1")
     train("--force", "--label-column", "absent").refused("--label-column")
-    train("--force", "--weights", tmp_path / "run" / "model.pt").refused("is also the input")
+    train("--force", "--weights", tmp_path / "run" / "model.pt").refused("is also an input")
     assert train("--resume").ok().json["weights_sha256"] == before
     assert read_weights(tmp_path / "run" / "model.pt").sha256 == before
     assert train("--seed", 1, "--force").ok().json["weights_sha256"] != before
     assert (tmp_path / "run" / "notes.txt").read_text() == "mine"
-
-
-def interrupt_after(monkeypatch, n_epochs):
-    left, run_epoch = iter(range(n_epochs)), Trainer._run_epoch
-
-    def limited(*arguments):
-        if next(left, None) is None:
-            raise KeyboardInterrupt
-        return run_epoch(*arguments)
-
-    monkeypatch.setattr(Trainer, "_run_epoch", limited)
 
 
 def test_resuming_after_every_epoch_ends_where_an_unbroken_run_does(train, monkeypatch, tmp_path):

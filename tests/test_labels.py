@@ -3,7 +3,7 @@ import pytest
 from proteinbert_pytorch import ProteinBertError
 from proteinbert_pytorch.datasets.examples import read_examples
 from proteinbert_pytorch.datasets.labels import encode, infer_task
-from proteinbert_pytorch.sequences.entries import Columns
+from proteinbert_pytorch.sequences.entries import ReadOptions
 
 
 @pytest.fixture
@@ -81,4 +81,6 @@ def test_the_label_column_is_named_or_the_columns_are_listed(tmp_path):
     (tmp_path / "t.csv").write_text('\ufeff,binds,Sequence,note\n0,1,MKV,"a, b"\n', "utf-8")
     with pytest.raises(ProteinBertError, match=r"'binds', 'Sequence', 'note'.*--label-column"):
         read_examples(tmp_path / "t.csv")
-    assert read_examples(tmp_path / "t.csv", columns=Columns(label="binds")).rows[0].label == "1"
+    assert (
+        read_examples(tmp_path / "t.csv", columns=ReadOptions(label="binds")).rows[0].label == "1"
+    )

@@ -8,7 +8,7 @@ import proteinbert_pytorch as proteinbert
 import toy_tasks
 from helpers import EXAMPLE, OFFICIAL_SIDE, SMALL, protein, run_official, write_fasta
 from proteinbert_pytorch.datasets.corpus import open_corpus
-from proteinbert_pytorch.sequences.entries import Columns
+from proteinbert_pytorch.sequences.entries import ReadOptions
 from proteinbert_pytorch.spec.architecture import PAD
 from proteinbert_pytorch.spec.tokens import tokenize_seqs
 from proteinbert_pytorch.training import run_folder
@@ -108,7 +108,7 @@ def test_a_resumed_run_ends_as_an_unbroken_one(cli, small_pickle, fasta, tmp_pat
 
 def test_the_official_data_set(cli, small_pickle, tmp_path):
     data = official_set(tmp_path / "set.h5", SMALL.n_annotations)
-    with open_corpus(data, Columns(), False) as corpus, h5py.File(data) as file:
+    with open_corpus(data, ReadOptions(), False) as corpus, h5py.File(data) as file:
         assert corpus.record(3) == (protein(20, 3), None)
         assert (corpus.record(4)[1] == file["annotation_masks"][4]).all()
     pretrain = ["--weights", small_pickle, *SHORT, "--output", tmp_path / "run"]

@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from proteinbert_pytorch import ProteinBertError
-from proteinbert_pytorch.sequences.entries import Columns
+from proteinbert_pytorch.sequences.entries import ReadOptions
 from proteinbert_pytorch.sequences.records import open_records
 
 CLEAN = {"a": "MKVLA", "b": "GGSW"}
@@ -55,7 +55,7 @@ def read(tmp_path_factory):
         ">a first protein\nMKV\nLA\n>b\nGGSW",
         "\ufeff>a\r\nmkvla\r\n\r\n\ufeff> b\r\nGgSw*\r\n",
         ">a\rMKVLA\r>b\rGGSW\r",
-        "; a comment\n\n>a\nMK VL\tA\n>b\nG-G..SW--\n",
+        "; a comment\n\n>a\nMK VL\tA\n>b\nG-GSW-\n",
         gzip.compress(b">a\nMKVLA\n>b\nGGSW\n"),
         bz2.compress(b">a\nMKVLA\n>b\nGGSW\n"),
         lzma.compress(b"id,seq\na,MKVLA\nb,GGSW\n"),
@@ -128,7 +128,7 @@ def test_one_sequence_a_line(read, contents):
 
 def test_a_workbooks_numbers_are_read_as_they_were_typed(read):
     rows = [["id", "seq", "label"], [7, "MKV", 0.25], ["007", "GGS", 1], [8, "NA", True]]
-    found = read(workbook(Data=rows), columns=Columns(labelled=True))
+    found = read(workbook(Data=rows), columns=ReadOptions(labelled=True))
     assert found == {"7": "MKV", "007": "GGS", "8": "NA"}
     assert [label for _, label in read.records.labels] == ["0.25", "1", "True"]
 
@@ -152,20 +152,24 @@ def test_rows_are_numbered_when_there_are_no_ids(read):
 
 def test_columns_can_be_named(read):
     table = "clone,heavy,light\nc1,EVQL,DIQM\n"
-    assert read(table, columns=Columns("light", "clone")) == {"c1": "DIQM"}
+    assert read(table, columns=ReadOptions("light", "clone")) == {"c1": "DIQM"}
 
 
 def test_a_repeated_row_with_another_label_is_no_copy(read):
     with pytest.raises(ProteinBertError, match="for records that differ"):
-        read("id,seq,label\na,MKV,0\na,MKV,1\n", columns=Columns(labelled=True), skip_invalid=True)
+        read(
+            "id,seq,label\na,MKV,0\na,MKV,1\n",
+            columns=ReadOptions(labelled=True),
+            skip_invalid=True,
+        )
 
 
 def test_one_message_names_every_column_that_is_needed(read):
     table = "clone,heavy,binds\nc1,EVQL,yes\n"
     with pytest.raises(ProteinBertError, match="--seq-column, and one with --label-column"):
-        read(table, columns=Columns(labelled=True))
+        read(table, columns=ReadOptions(labelled=True))
     with pytest.raises(ProteinBertError, match="no column called label"):
-        read(table, columns=Columns("heavy", labelled=True))
+        read(table, columns=ReadOptions("heavy", labelled=True))
 
 
 def test_numbering_the_rows_is_announced(read, caplog):
@@ -175,7 +179,7 @@ def test_numbering_the_rows_is_announced(read, caplog):
 
 
 def test_what_was_changed_is_counted(read, caplog):
-    read(f">a\nMK--V.BZ\n>b\n{'ACGT' * 10}\n")
+    read(f">a\nMK--V-BZ\n>b\n{'ACGT' * 10}\n")
     assert read.records.counts == {"gaps": 3, "other_residues": 2, "dna_like": 1}
     assert "look like DNA" in caplog.text
 

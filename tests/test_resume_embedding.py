@@ -42,7 +42,12 @@ def test_it_goes_on_from_the_last_whole_record(embed, cli, tmp_path, damage, n_l
     assert not unfinished.exists()
 
 
-def test_other_settings_start_anew(embed):
+def test_other_settings_are_refused_and_force_keeps_the_old_run_until_the_end(embed, tmp_path):
     embed("out.h5", stop_after=100)
+    kept = (tmp_path / "out.h5.unfinished").read_bytes()
+    embed("out.h5", "--seq-len", 600)[0].refused("--seq-len was auto, not 600", "--force")
+    assert embed("out.h5", "--seq-len", 600, "--force", stop_after=100)[0].status == 130
+    assert (tmp_path / "out.h5.unfinished").read_bytes() == kept
     result, n_computed = embed("out.h5", "--seq-len", 600)
-    assert "starts anew" in result.ok().err and n_computed == 120
+    assert result.ok() and n_computed == 120 - 96
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["in.fasta", "out.h5"]

@@ -52,6 +52,9 @@ def test_a_local_file_becomes_the_default_and_a_rerun_keeps_it(bundle, small_pic
         (["--weights"], "needs a value"),
         (["--weights", "absent.pkl"], "does not exist"),
         (["--weights", "seeded", "--require-weights"], "rules out"),
+        (["--mirror", "http://127.0.0.1:9"], "no effect"),
+        (["--reference", "--device", "cpu"], "do not apply"),
+        (["--bert", "--weights", "seeded"], "no ProteinBERT weights"),
     ],
 )
 def test_bad_options(bundle, options, message):

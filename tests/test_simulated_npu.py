@@ -101,12 +101,12 @@ def ran(tmp_path_factory, small_pickle):
 
 def test_no_command_or_script_is_left_out(ran):
     programs = {job[1] if job[0] == "proteinbert" else job[0].rpartition("/")[2] for job in ran[1]}
-    without_device = {"download", "convert", "export", "compare", "pack"}
+    without_device = {"download", "convert", "export", "compare", "kit", "pack"}
     scripts = {p.name for p in [*ROOT.glob("scripts/*/*_npu.py"), *ROOT.glob("deploy*/*_npu.py")]}
     assert programs == (set(COMMANDS) - without_device - {"doctor"}) | scripts
 
 
-def test_arrays_and_predictions_pass_the_fp32_gate(cli, ran):
+def test_arrays_and_predictions_are_equal_in_fp32(cli, ran):
     folder, _ = ran
     files = [path.name for pattern in ("*.npz", "*.csv") for path in (folder / "cpu").glob(pattern)]
     assert len(files) >= 8 + len(TASKS)
@@ -141,7 +141,7 @@ def test_every_operator_is_in_torch_npu_or_is_a_generic_composite(ran, tmp_path)
     "sabotage",
     [
         "model.exact_gelu = torch.nn.functional.gelu",
-        "model.make_fp32_exact('npu'); torch.npu.conv.allow_hf32 = True",
+        "model._switch_off_rounding = lambda _: model._switch_off_compiler(torch.npu) or []",
     ],
 )
 def test_plain_gelu_or_hf32_would_fail_the_gate(sabotage):

@@ -55,7 +55,7 @@ MOVED: dict[str, list[str]] = {
     "data.tokens": ["spec.tokens", "spec.architecture"],
     "data.variants": ["sequences.variants"],
     "data.workbook": ["sequences.workbook"],
-    "device": ["runtime.device", "model"],
+    "device": ["runtime.device", "runtime.host", "model"],
     "distributed": ["runtime.distributed"],
     "doctor": [],
     "doctor.ascend": ["deploy.doctor.ascend"],

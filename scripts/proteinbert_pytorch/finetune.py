@@ -8,30 +8,30 @@ from typing import Any
 import torch
 
 from .convert_weights import build_model, read_weights
-from .datasets.benchmarks import load_benchmark
-from .datasets.examples import Source, read_examples
-from .datasets.labels import infer_task
-from .datasets.splits import Splits, make_splits
+from .datasets.examples import Source, is_path
+from .datasets.splits import Splits, check_learnable
 from .embedding.predictor import Predictor
-from .errors import ProteinBertError, warn
+from .errors import first_few, warn
 from .files.paths import PathLike
 from .model import TunedProteinBERT
 from .parity.port import Port
 from .runtime.device import check_precision, select_device
 from .runtime.distributed import ALONE, World, joined
-from .sequences.entries import Columns
-from .spec.architecture import layers_under
+from .spec.architecture import ADDED_TOKENS, layers_under
 from .spec.head import new_head
+from .training.inputs import read_splits
 from .training.loop import Trainer
 from .training.recipe import Inputs, Recipe, Stage
 from .training.run_folder import RunFolder
-from .training.schedule import Epoch
+from .training.schedule import Epoch, kept_loss
 from .training.settings import as_mapping
 from .training.supervised import Supervised, that_fit
 from .weights.arrays import Weights
 from .weights.pt_file import from_model
 
 log = logging.getLogger(__name__)
+
+_CLEARLY_WORSE = 1.25  # times the loss before the last stage
 
 
 def finetune(
@@ -48,47 +48,82 @@ def finetune(
     mirror: str | None = None,
     **settings: Any,
 ) -> dict[str, Any]:
-    """Train into the folder `output`, and return what its metrics.json holds.
+    """Train a head and the network on labelled proteins.
 
-    Each set is a table's path or a pair (sequences, labels). `settings` are the options of
-    `proteinbert finetune`, such as task="binary" and max_epochs=10.
+    Args:
+        train: a table's path, a DataFrame, or a pair (sequences, labels).
+        output: the run's folder, which receives model.pt and metrics.json.
+        valid: the validation set. The default is a tenth of `train`.
+        test: a set that is scored at the end.
+        config: a YAML file of settings.
+        device: auto, npu, cuda or cpu.
+        resume: whether to go on with the run in that folder.
+        force: whether to replace it.
+        download: whether a benchmark's files may be downloaded.
+        mirror: the URL of a folder that has them.
+        **settings: the options of `proteinbert finetune`, such as task="binary".
+
+    Returns:
+        What metrics.json holds.
+
+    Example:
+        >>> data = ["KKKAKK", "DDADDD"] * 10, [1, 0] * 10
+        >>> short = {"max_epochs": 1, "final_epochs": 0, "seq_len": 8}
+        >>> finetune(data, task="binary", weights="seeded", output="run", **short)["model"]
+        'run/model.pt'
     """
-    folder = RunFolder(output, resume=resume, force=force)
     sources = {"train": train, "valid": valid, "test": test}
-    lists = {name: source for name, source in sources.items() if isinstance(source, tuple)}
-    given = {name: value for name, value in (sources | settings).items() if name not in lists}
-    inputs, recipe = folder.resolve(given, config, Inputs, Recipe)
-    if finished := folder.finished():
-        return finished
+    in_memory = {name: s for name, s in sources.items() if s is not None and not is_path(s)}
+    given = {name: value for name, value in (sources | settings).items() if name not in in_memory}
+    folder = RunFolder(output, resume=resume, force=force)
+    with folder.held():
+        inputs, recipe = folder.resolve(given, config, Inputs, Recipe)
+        recipe.check_all_apply(given)
+        if not in_memory and folder.has_lost_its_inputs():
+            return folder.finished() or {}
+        splits = read_splits(inputs, in_memory, download, mirror)
+        n_read = _sizes(splits)
+        if inputs.max_records:
+            splits = splits.capped(inputs.max_records, recipe.seed)
+        start = read_weights(inputs.weights)
+        digests = {
+            "the data": splits.sha256(),
+            "the test data": splits.test_sha256(),
+            "the starting weights": start.fingerprint,
+        }
+        folder.check_inputs(digests)
+        if finished := folder.finished():
+            return finished
+        about_data = {
+            "task": {**asdict(splits.task), "classes": list(splits.task.classes)},
+            "seq_len": recipe.seq_len,
+            "precision": recipe.precision,
+            "note": splits.note,
+            **{f"{name}_records": size for name, size in _sizes(splits).items()},
+            "not_sampled": sum(n_read.values()) - sum(_sizes(splits).values()),
+            "too_long_by_stage": count_left_out(splits, recipe),
+            "skipped": _skipped(splits),
+        }
+        check_learnable(splits.task, that_fit(splits.train, recipe.seq_len, "training"))
+        scaled, mean, deviation = splits, 0.0, 1.0
+        if splits.task.kind == "numeric" and not (inputs.raw_labels or inputs.benchmark):
+            scaled, mean, deviation = splits.standardised()
+        folder.loss_unit = deviation**2
 
-    splits = _read_splits(inputs, lists, download, mirror)
-    skipped = _skipped(splits)
-    if inputs.max_records:
-        splits = splits.capped(inputs.max_records, recipe.seed)
-    left_out = count_left_out(splits, recipe)
-    start = read_weights(inputs.weights)
-    chosen = select_device(str(device), announce=True)
-    # Joining waits for every process, so none finds the folder changed by the main one.
-    with joined(chosen) as world:
-        model, trainer = prepare(start, splits, recipe, chosen, world=world)
-        with folder.opened(as_mapping(inputs, recipe)):
-            folder.train(trainer, splits.sha256(), start, recipe)
-            predictor, scored = (
-                Predictor(model, world=world),
-                {"valid": splits.valid, "test": splits.test},
-            )
-            metrics = {
-                "task": {**asdict(splits.task), "classes": list(splits.task.classes)},
-                "seq_len": recipe.seq_len,
-                "precision": recipe.precision,
-                "note": splits.note,
-                "train_records": len(splits.train),
-                "too_long_by_stage": left_out,
-                "skipped": skipped,
-                **{name: predictor.score(data) for name, data in scored.items() if data},
-            }
-            tuned = from_model(model, f"fine-tuned from {start.origin}")
-            return folder.finish(tuned, trainer, metrics)
+        chosen = select_device(str(device), announce=True)
+        # Joining waits for every process, so none finds the folder changed by the main one.
+        with joined(chosen) as world:
+            model, trainer = prepare(start, scaled, recipe, chosen, world=world)
+            with folder.opened(as_mapping(inputs, recipe), digests):
+                folder.train(trainer, splits.sha256(), start, recipe)
+                loss = _final_loss(model, trainer, scaled, recipe, world, folder.loss_unit)
+                _fold_into_head(model, mean, deviation)
+                predictor = Predictor(model, world=world)
+                scores = {"valid": predictor.score(splits.valid, "the validation")}
+                if splits.test:
+                    scores["test"] = predictor.score(splits.test, "the test")
+                tuned = from_model(model, f"fine-tuned from {start.origin}")
+                return folder.finish(tuned, trainer, {**about_data, "valid_loss": loss, **scores})
 
 
 def prepare(
@@ -99,7 +134,7 @@ def prepare(
     on_step: Callable[[Stage, float], object] = lambda stage, loss: None,
     world: World = ALONE,
 ) -> tuple[TunedProteinBERT, Trainer]:
-    """The model with a new head, and what trains it as its `epochs` are drawn. Writes nothing."""
+    """Return the model with a new head, and what trains it as its `epochs` are drawn."""
     check_precision(recipe.precision, device)
     if start.head:
         log.info("these weights are fine-tuned already; their head is replaced by a new one")
@@ -125,7 +160,7 @@ def train_and_score(
     on_step: Callable[[Stage, float], object],
     on_epoch: Callable[[Epoch], object],
 ) -> dict[str, Any]:
-    """The twin of tf_reference.training.train_and_score, for the paired demos."""
+    """This is the twin of tf_reference.training.train_and_score, for the paired demos."""
     count_left_out(splits, recipe)
     model, trainer = prepare(port.weights, splits, recipe, port.device, on_step)
     for epoch in trainer.epochs():
@@ -134,43 +169,55 @@ def train_and_score(
 
 
 def count_left_out(splits: Splits, recipe: Recipe) -> dict[str, int]:
-    """How many training and validation records are too long for each stage."""
+    """Count the training and validation records that are too long for each stage."""
     counts = {}
     for stage in recipe.stages():
-        sets = {"training": splits.train, "validation": splits.valid}
-        n = sum(len(data) - len(that_fit(data, stage.seq_len, name)) for name, data in sets.items())
-        counts[stage.name] = n
-        if n:
-            warn(f"stage {stage.name} leaves out {n} records too long for {stage.seq_len}")
+        names = []
+        for name, data in (("training", splits.train), ("validation", splits.valid)):
+            that_fit(data, stage.seq_len, name)  # it refuses a set with none left
+            too_long = (i for i, s in enumerate(data.seqs) if len(s) + ADDED_TOKENS > stage.seq_len)
+            names += [data.ids[i] if data.ids else f"record {i}" for i in too_long]
+        counts[stage.name] = len(names)
+        if names:
+            warn(
+                f"training at seq_len {stage.seq_len} leaves out {len(names)} records that are "
+                f"too long for it: {first_few(names)}"
+            )
     return counts
 
 
-def _read_splits(
-    inputs: Inputs, lists: dict[str, Any], download: bool, mirror: str | None
-) -> Splits:
-    sources = [lists.get(name, getattr(inputs, name)) for name in ("train", "valid", "test")]
-    if inputs.benchmark:
-        if any(sources) or inputs.task or inputs.per_residue:
-            raise ProteinBertError("--benchmark brings its own files and task: leave those out")
-        return load_benchmark(inputs.benchmark, inputs.data_dir, download=download, mirror=mirror)
-    if not (sources[0] and inputs.task):
-        raise ProteinBertError("pass --train FILE and --task, or --benchmark NAME")
-    columns = Columns(inputs.seq_column, inputs.id_column, inputs.label_column)
-    train, valid, test = (
-        read_examples(source, columns=columns, skip_invalid=inputs.skip_invalid) if source else None
-        for source in sources
-    )
-    assert train
-    task = infer_task(
-        inputs.task,
-        inputs.per_residue,
-        [train, valid] if valid else [train],
-        positive=inputs.positive_label,
-        separator=inputs.label_separator,
-    )
-    shown = ", ".join(task.classes[:20]) + (", ..." if len(task.classes) > 20 else "")
-    log.info("task: %s%s", task, f"; {len(task.classes)} classes: {shown}" if shown else "")
-    return make_splits(task, train, valid, test, skip_invalid=inputs.skip_invalid)
+def _final_loss(
+    model: TunedProteinBERT,
+    trainer: Trainer,
+    splits: Splits,
+    recipe: Recipe,
+    world: World,
+    unit: float,
+) -> float:
+    """Return the validation loss at the length that `predict` uses, not at the last stage's."""
+    stage = next(stage for stage in recipe.stages() if stage.name == "all")
+    before = kept_loss(trainer.history, stage.name) * unit
+    if not recipe.final_epochs:
+        return before
+    after = trainer.validation_loss(Supervised(model, splits, recipe, stage, world)) * unit
+    if after > _CLEARLY_WORSE * before:
+        warn(
+            f"the last stage, at seq_len {2 * recipe.seq_len}, raised the validation loss at "
+            f"{recipe.seq_len}, where predictions are made, from {before:.4g} to {after:.4g}. "
+            "Train with --final-epochs 0, unless you need longer proteins"
+        )
+    return after
+
+
+@torch.no_grad()
+def _fold_into_head(model: TunedProteinBERT, mean: float, deviation: float) -> None:
+    """The model then predicts in the labels' own unit, and exports as any other does."""
+    model.head.weight.mul_(deviation)
+    model.head.bias.mul_(deviation).add_(mean)
+
+
+def _sizes(splits: Splits) -> dict[str, int]:
+    return {"train": len(splits.train), "valid": len(splits.valid), "test": len(splits.test or ())}
 
 
 def _skipped(splits: Splits) -> list[dict[str, str]]:

@@ -1,34 +1,144 @@
-"""The Python API: load a model, embed sequences, predict and evaluate."""
+"""The Python API for running a model. references/python-api.md lists every public name."""
 
 from collections.abc import Iterable
-from typing import Any
+from dataclasses import replace
+from typing import Any, TypeVar, overload
 
 import numpy as np
+import torch
+from torch import nn
 
-from .convert_weights import build_model, read_weights
+from .convert_weights import build_model, load_model, read_weights
 from .datasets.examples import Source, read_examples
-from .datasets.labels import encode
-from .embedding.embedder import Embedder
+from .embedding.embedder import Embedder, for_inference
 from .embedding.predictor import Predictor
+from .embedding.scan import Scanner
 from .embedding.writers import Embedding
+from .errors import ProteinBertError
+from .files.outputs import output_path
 from .files.paths import PathLike
-from .model import ProteinBERT
-from .runtime.device import select_device
+from .model import ProteinBERT, TunedProteinBERT
+from .runtime.device import check_precision, computing_in, select_device
 from .sequences.cleaning import clean_all
-from .spec.tokens import SeqLen, tokenize_seqs
+from .sequences.entries import ReadOptions
+from .sequences.in_memory import Sequences, as_label, sequences_in, variants_in
+from .sequences.variants import check_whole_scan, every_single, parse_variants
+from .spec.architecture import ADDED_TOKENS
+from .spec.head import new_head
+from .spec.tasks import Task
+from .spec.tokens import SeqLen, check_seq_len, padded_length, tokenize_seqs
+from .weights.custom_models import (
+    fill,
+    is_custom_model,
+    read_custom_state,
+    weights_of,
+    write_model,
+)
+from .weights.pt_file import SUFFIXES, to_state_dict
+from .weights.tensorflow_files import weights_path
 
-__all__ = ["embed", "evaluate", "load", "predict", "tokenize_seqs"]
+__all__ = [
+    *("add_head", "attention", "embed", "evaluate", "load", "predict", "save", "scan_mutations"),
+    "tokenize_seqs",
+]
+
+Module = TypeVar("Module", bound=nn.Module)
 
 
-def load(weights: PathLike | None = None, *, device: str = "auto") -> ProteinBERT:
-    """The model in a converted file, an official pickle or "seeded"; by default the published."""
+@overload
+def load(weights: PathLike | None = None, *, device: str = "auto") -> ProteinBERT: ...
+@overload
+def load(weights: PathLike | None = None, *, device: str = "auto", into: Module) -> Module: ...
+def load(
+    weights: PathLike | None = None, *, device: str = "auto", into: nn.Module | None = None
+) -> nn.Module:
+    """Load a pretrained or fine-tuned model.
+
+    Args:
+        weights: a .pt file, an official pickle, or "seeded" for untrained weights. The default is
+            the installed weights.
+        device: auto, npu, cuda or cpu, with :N for one of several cards.
+        into: a model of your own class, which receives the file's tensors.
+
+    Returns:
+        The model, on that device and in evaluation mode.
+
+    Example:
+        >>> pb.load("seeded", device="cpu").config.n_blocks
+        6
+    """
     target = select_device(str(device))
-    return build_model(read_weights(weights)).to(target)
+    if into is None:
+        return load_model(weights, target)
+    if is_custom_model(weights):
+        fill(into, *read_custom_state(weights_path(str(weights))))
+    else:
+        found = read_weights(weights)
+        found.announce()
+        fill(into, to_state_dict(found), found.origin, found.sha256)
+    return into.to(target).eval()
+
+
+def save(model: nn.Module, path: PathLike) -> None:
+    """Save a model as it is now, with any head and any layers of your own.
+
+    Args:
+        model: a ProteinBERT, or a module that holds one.
+        path: a .pt file. An earlier one is replaced only when the new one is whole.
+
+    Returns:
+        Nothing. `load` opens the file.
+
+    Example:
+        >>> pb.save(tuned, "mine.pt")
+        >>> pb.load("mine.pt").task.classes
+        ('no', 'yes')
+    """
+    if not isinstance(model, nn.Module):
+        raise TypeError("the model comes first: save(model, path)")
+    write_model(model, output_path(path, SUFFIXES))
+
+
+def add_head(
+    model: ProteinBERT,
+    task: str,
+    classes: Iterable[Any] = (),
+    *,
+    per_residue: bool = False,
+    seq_len: int = 512,
+    seed: int = 0,
+) -> TunedProteinBERT:
+    """Put the original's linear head, untrained, on a copy of a model, for your own training loop.
+
+    Args:
+        model: a loaded model. Any head that it has is left behind.
+        task: binary, categorical, numeric or multilabel.
+        classes: their names, in the order of the outputs. For binary, the negative comes first,
+            and the default is 0 and 1.
+        per_residue: whether to predict for each residue.
+        seq_len: the padded length that you will train at. `predict` then uses it too.
+        seed: of the head's first values.
+
+    Returns:
+        A model with `logits`. Once it is trained, `predict`, `save` and the commands take it.
+
+    Example:
+        >>> pb.add_head(model, "categorical", ["C", "E", "H"], per_residue=True).head.out_features
+        3
+    """
+    names = tuple(str(as_label(name)) for name in classes)
+    if task == "binary" and not names:
+        names = "0", "1"
+    weights = weights_of(model)
+    head = new_head(weights.config, Task(task, per_residue, names), seq_len, seed)
+    tuned = build_model(replace(weights, head=head)).to(next(model.parameters()).device)
+    assert isinstance(tuned, TunedProteinBERT)
+    return tuned
 
 
 def embed(
     model: ProteinBERT,
-    seqs: Iterable[str],
+    seqs: Sequences,
     *,
     layer: str = "last",
     per_residue: bool = False,
@@ -36,10 +146,27 @@ def embed(
     seq_len: SeqLen = "auto",
     precision: str = "fp32",
     batch_tokens: int | None = None,
+    seq_column: str | None = None,
 ) -> Embedding | list[Embedding]:
-    """A (sequences, width) array or, per residue, a list of (residues, width) arrays.
+    """Turn proteins into vectors.
 
-    The options, and the cleaning of sequences, are those of `proteinbert embed`.
+    Args:
+        model: from `load`.
+        seqs: a list, array, Series or DataFrame. They are cleaned as a file's sequences are.
+        layer: last (512 values, or 128 per residue), all (15,599 or 1,562), or a Keras layer name.
+        per_residue: whether to give one row per residue.
+        mean_pool: whether to give the mean of those rows.
+        seq_len: the padded length, which changes the result: auto, fit or a number.
+        precision: fp32, bf16 or fp16. Only fp32 equals the original.
+        batch_tokens: how many positions are computed at once.
+        seq_column: the DataFrame's column of sequences, if its name is not a usual one.
+
+    Returns:
+        A (sequences, width) array or, per residue, a list of (residues, width) arrays.
+
+    Example:
+        >>> pb.embed(model, ["MKVLAAGIVG", "ACDEFGHIK"]).shape
+        (2, 512)
     """
     embedder = Embedder(
         model,
@@ -50,31 +177,164 @@ def embed(
         precision=precision,
         batch_tokens=batch_tokens,
     )
-    return _collect(embedder, seqs)
+    return embedder.collect(sequences_in(seqs, seq_column))
 
 
 def predict(
-    model: ProteinBERT, seqs: Iterable[str], *, seq_len: SeqLen = "auto", precision: str = "fp32"
+    model: ProteinBERT,
+    seqs: Sequences,
+    *,
+    seq_len: SeqLen = "auto",
+    precision: str = "fp32",
+    seq_column: str | None = None,
 ) -> Embedding | list[Embedding]:
-    """A fine-tuned model's (sequences, outputs) array or, per residue, a list of arrays.
+    """Predict with a fine-tuned model.
 
-    There is one output for each of `model.task.classes`. A binary task has only the positive's,
-    and a numeric task only its value.
+    Args:
+        model: a model with a head.
+        seqs: a list, array, Series or DataFrame.
+        seq_len: the padded length. Keep auto, which starts at the training length.
+        precision: fp32, bf16 or fp16.
+        seq_column: the DataFrame's column of sequences, if its name is not a usual one.
+
+    Returns:
+        A (sequences, outputs) array or, per residue, a list of (residues, outputs) arrays. There
+        is one probability for each of `model.task.classes`. A binary task has only the positive
+        class's, and a numeric task only its value.
+
+    Example:
+        >>> pb.predict(tuned, ["MKVLAAGIVG", "ACDEFGHIK"]).shape
+        (2, 1)
     """
-    return _collect(Predictor(model, seq_len=seq_len, precision=precision), seqs)
+    predictor = Predictor(model, seq_len=seq_len, precision=precision)
+    return predictor.collect(sequences_in(seqs, seq_column))
 
 
 def evaluate(
-    model: ProteinBERT, data: Source, *, seq_len: SeqLen = "auto", precision: str = "fp32"
+    model: ProteinBERT,
+    data: Source,
+    labels: Any = None,
+    *,
+    seq_len: SeqLen = "auto",
+    precision: str = "fp32",
+    seq_column: str | None = None,
+    label_column: str | None = None,
+    encoding: str | None = None,
+    skip_invalid: bool = False,
 ) -> dict[str, Any]:
-    """What `proteinbert evaluate --json` prints, for a table or a pair (sequences, labels)."""
+    """Score a fine-tuned model on labelled proteins.
+
+    Args:
+        model: a model with a head.
+        data: a table's path, a DataFrame, a pair (sequences, labels), or the sequences alone.
+        labels: the labels of those sequences, as a list, array, tensor or Series.
+        seq_len: the padded length. Keep auto, which starts at the training length.
+        precision: fp32, bf16 or fp16.
+        seq_column: the column of sequences, if its name is not a usual one.
+        label_column: the column of labels, likewise.
+        encoding: a text file's, if it is not UTF-8.
+        skip_invalid: whether to list invalid records and go on without them.
+
+    Returns:
+        A dict with `metric`, `score`, `by_length`, `confusion` and `skipped`.
+
+    Example:
+        >>> pb.evaluate(tuned, ["MKVLAAGIVG", "ACDEFGHIK"], ["yes", "no"])["metric"]
+        'AUC'
+    """
     predictor = Predictor(model, seq_len=seq_len, precision=precision)
-    return predictor.score(encode(read_examples(data, seq_len=predictor.seq_len), predictor.task))
+    examples = read_examples(
+        data if labels is None else (data, labels),
+        columns=ReadOptions(seq_column, label=label_column, encoding=encoding),
+        seq_len=predictor.seq_len,
+        skip_invalid=skip_invalid,
+    )
+    return predictor.evaluate(examples, skip_invalid)
 
 
-def _collect(embedder: Embedder, seqs: Iterable[str]) -> Embedding | list[Embedding]:
-    cleaned = clean_all(seqs, embedder.seq_len)
-    if embedder.per_residue:
-        return [rows.copy() for rows in embedder.stream(cleaned)]  # equal sequences share one
-    row = np.dtype((np.float32, (embedder.width,)))
-    return np.fromiter(embedder.stream(cleaned), dtype=row, count=len(cleaned))
+def attention(
+    model: ProteinBERT,
+    seqs: Sequences,
+    *,
+    seq_len: SeqLen = "auto",
+    precision: str = "fp32",
+    seq_column: str | None = None,
+) -> list[Embedding]:
+    """Show where each attention head looks.
+
+    Args:
+        model: from `load`.
+        seqs: a list, array, Series or DataFrame.
+        seq_len: the padded length, which changes the result: auto, fit or a number.
+        precision: fp32, bf16 or fp16.
+        seq_column: the DataFrame's column of sequences, if its name is not a usual one.
+
+    Returns:
+        One (blocks, heads, padded length) array per sequence. Position 0 is START, and residue i,
+        counted from 1, is at position i. Each head's weights add up to 1.
+
+    Example:
+        >>> pb.attention(model, ["MKVLAAGIVG"])[0].shape
+        (6, 4, 512)
+    """
+    device, rule = next(model.parameters()).device, check_seq_len(seq_len)
+    check_precision(precision, device)
+    found = []
+    for seq in clean_all(sequences_in(seqs, seq_column), rule):
+        tokens = torch.from_numpy(tokenize_seqs([seq], len(seq) + ADDED_TOKENS)).long().to(device)
+        length = padded_length(len(seq), rule, model.first_seq_len)
+        with torch.no_grad(), for_inference(model), computing_in(precision, device):
+            heads = model.encode(tokens, seq_len=length, attention=True).attention
+        assert heads is not None
+        found.append(heads[0].float().cpu().numpy())
+    return found
+
+
+def scan_mutations(
+    model: ProteinBERT,
+    seq: str,
+    variants: Iterable[str] | None = None,
+    *,
+    first_position: int = 1,
+    class_name: Any = None,
+    seq_len: SeqLen = "auto",
+    precision: str = "fp32",
+) -> list[dict[str, Any]]:
+    """Predict the effect of substitutions in one protein.
+
+    Args:
+        model: a fine-tuned model that predicts per protein.
+        seq: the wild type, which is the protein without mutations.
+        variants: a list, array, Series or DataFrame of texts such as A24G, A24G:L30P or
+            p.Ala24Gly. The default is every single substitution.
+        first_position: the number of the sequence's first residue.
+        class_name: whose probability the effect is on. The default is the wild type's likeliest.
+        seq_len: the padded length. Keep auto, which starts at the training length.
+        precision: fp32, bf16 or fp16.
+
+    Returns:
+        One dict per variant, in order, which `pandas.DataFrame` takes as rows. Each has `variant`,
+        `prediction`, any probabilities, and `effect`: the mutant's value minus the wild type's.
+
+    Example:
+        >>> [row["variant"] for row in pb.scan_mutations(tuned, "MKVLA", ["p.Lys2Arg", "M1A,V3G"])]
+        ['K2R', 'M1A:V3G']
+    """
+    if not isinstance(seq, str):
+        raise ProteinBertError(f"seq must be one sequence, not a {type(seq).__name__}")
+    predictor = Predictor(model, seq_len=seq_len, precision=precision)
+    scanner = Scanner(predictor, None if class_name is None else str(as_label(class_name)))
+    (wild_type,) = clean_all([seq], predictor.seq_len)
+    if variants is None:
+        check_whole_scan(len(wild_type))
+        chosen = list(every_single(wild_type, first_position))
+    else:
+        chosen = parse_variants(variants_in(variants), wild_type, first_position)
+    rows = scanner.rows("", wild_type, chosen, lambda n_done: None, first_position)
+    return [
+        {
+            name: cell.item() if isinstance(cell, np.generic) else cell
+            for name, cell in zip(scanner.header[1:], row[1:], strict=True)
+        }
+        for row in rows
+    ]

@@ -1,13 +1,18 @@
 """ProteinBERT (Brandes et al., 2022). Modules are named after the original's Keras layers.
 
+To use this file elsewhere, copy it with errors.py and spec/architecture.py. They need only torch.
+
 Shapes: B proteins, L positions, S sequence width, G global width, H heads.
 """
 
+import contextlib
 import functools
 import math
-from collections.abc import Collection
+import threading
+from collections import Counter
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -19,8 +24,11 @@ from .spec.architecture import (
     LAYER_NORM_EPSILON,
     PAD,
     VOCAB_SIZE,
+    Layer,
     ModelConfig,
     find_layer,
+    first_doubling,
+    select_layers,
     unusable_layers,
 )
 
@@ -28,6 +36,11 @@ if TYPE_CHECKING:
     from .spec.head import Head
 
 _POSITIONS_PER_SUM = 512
+
+_Switch = tuple[Any, str, Any]  # an object, its attribute, and a value
+_switching = threading.Lock()
+_n_inside: Counter[str] = Counter()
+_switched: dict[str, list[_Switch]] = {}
 
 
 def exact_gelu(x: Tensor) -> Tensor:
@@ -38,6 +51,17 @@ def exact_gelu(x: Tensor) -> Tensor:
 
 def erf_gelu(x: Tensor) -> Tensor:
     return 0.5 * x * (1.0 + torch.erf(x * math.sqrt(0.5)))
+
+
+def is_untouched(module: nn.Module, *kinds: type) -> bool:
+    """Tell whether a shortcut may stand in for it: no hook, subclass or patch has changed it."""
+    hooks = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
+    return (
+        type(module) in kinds
+        and not any(callable(value) for value in vars(module).values())
+        and not any(getattr(module, name) for name in hooks)
+        and not any(getattr(nn.modules.module, f"_global{name}") for name in hooks)
+    )
 
 
 class Dense(nn.Linear):
@@ -200,13 +224,28 @@ class Encoding(NamedTuple):
 
 
 class ProteinBERT(nn.Module):
-    """`tokens` (B, L) are run as they are. With `seq_len`, the result is that of the same tokens
-    padded to that length, and the added padding is folded, so it costs little.
+    """The network, as a plain torch module. `load` gives one with weights.
+
+    Its methods run `tokens` (B, L) as they are. With `seq_len`, the result is that of the same
+    tokens padded to that length. The added padding is folded, so it costs little.
     `annotations` (B, n_annotations) default to zeros.
+
+    Args:
+        config: the sizes. The default is the published model's.
+
+    Returns:
+        When called, the probabilities of tokens and of annotations, as the original does.
+
+    Example:
+        >>> tokens = torch.from_numpy(pb.tokenize_seqs(["MKV"], 5)).long()
+        >>> [tuple(output.shape) for output in model(tokens, seq_len=512)]
+        [(1, 512, 26), (1, 8943)]
     """
 
     first_seq_len = FIRST_AUTO_SEQ_LEN  # where the `auto` rule starts doubling
     absent: tuple[str, ...] = ()  # layers that an imported fine-tuned file did not keep
+    origin = "scratch"  # where its weights came from
+    loaded_sha256: str | None = None  # of those weights, so that `save` can tell if they changed
 
     def __init__(self, config: ModelConfig | None = None) -> None:
         super().__init__()
@@ -235,16 +274,57 @@ class ProteinBERT(nn.Module):
         attention: bool = False,
         keep_padding: bool = True,
     ) -> Encoding:
-        """The named layers' outputs and, on request, the attention weights.
+        """Return the named layers' outputs and, on request, the attention weights.
 
         Without `keep_padding`, they cover the positions of `tokens` rather than all `seq_len`.
         """
-        make_fp32_exact(tokens.device.type)
         wanted = {name: find_layer(self.config, name) for name in layers}
-        if self.absent:
-            self._refuse_absent(
-                [*wanted, *[f"global-attention-block{len(self.blocks)}"] * attention]
-            )
+        self._refuse_absent(list(wanted))
+        if attention:
+            self._refuse_absent([f"global-attention-block{len(self.blocks)}"])
+        with full_fp32(tokens.device.type):
+            return self._encode(tokens, annotations, seq_len, wanted, attention, keep_padding)
+
+    def embeddings(
+        self,
+        tokens: Tensor,
+        seq_len: int | None = None,
+        *,
+        layer: str = "last",
+        per_residue: bool = False,
+    ) -> Tensor:
+        """Compute what `embed` gives, as a tensor with gradients, for a head of your own.
+
+        Args:
+            tokens: (B, L), from `tokenize_seqs`.
+            seq_len: the padded length. The default is the first of 512, 1024, ... that holds L.
+                A fine-tuned model starts at its training length.
+            layer: last, all, or a Keras layer name.
+            per_residue: whether to give one row per token, START and END included.
+
+        Returns:
+            (B, width), or (B, L, width).
+
+        Example:
+            >>> tokens = torch.from_numpy(pb.tokenize_seqs(["MKV", "ACDEF"], 7)).long()
+            >>> tuple(model.embeddings(tokens).shape)
+            (2, 512)
+        """
+        if seq_len is None:
+            seq_len = first_doubling(self.first_seq_len, tokens.shape[1])
+        names = [found.name for found in select_layers(self.config, layer, per_residue)]
+        layers, _ = self.encode(tokens, seq_len=seq_len, layers=names, keep_padding=False)
+        return torch.cat([output.float() for output in layers.values()], dim=-1)
+
+    def _encode(
+        self,
+        tokens: Tensor,
+        annotations: Tensor | None,
+        seq_len: int | None,
+        wanted: dict[str, Layer],
+        attention: bool,
+        keep_padding: bool,
+    ) -> Encoding:
         n_given = tokens.shape[1]
         tokens, fold = Fold.start(tokens, n_given if seq_len is None else seq_len)
         found: dict[str, Tensor] = {}
@@ -277,7 +357,7 @@ class ProteinBERT(nn.Module):
         return Encoding(in_order, torch.stack(heads, dim=1) if attention else None)
 
     def _refuse_absent(self, names: list[str]) -> None:
-        if lost := unusable_layers(self.config, self.absent).intersection(names):
+        if self.absent and (lost := unusable_layers(self.config, self.absent).intersection(names)):
             raise ProteinBertError(
                 f"this model has no {min(lost)}: its task did not use that layer, so the "
                 "fine-tuned file that it came from did not keep it"
@@ -285,45 +365,104 @@ class ProteinBERT(nn.Module):
 
     def _global_input(self, annotations: Tensor | None, n_proteins: int) -> Tensor:
         dense = self.dense_global_input
+        if annotations is None and is_untouched(dense, Dense):
+            return exact_gelu(dense.bias).repeat(n_proteins, 1)  # the product would be all zeros
         if annotations is None:
-            return exact_gelu(dense.bias).repeat(n_proteins, 1)
-        return dense(annotations.to(dense.weight.dtype))  # the official encoder gives int8
+            annotations = self.output_seq.weight.new_zeros(n_proteins, self.config.n_annotations)
+        return dense(
+            annotations.to(self.output_seq.weight.dtype)
+        )  # the official encoder gives int8
 
 
 class TunedProteinBERT(ProteinBERT):
-    """Still a ProteinBERT, so whatever takes the pretrained model takes this one."""
+    """A ProteinBERT with a task's head on top. Calling it still gives the pretrained outputs."""
 
     def __init__(self, config: ModelConfig, head: "Head") -> None:
         super().__init__(config)
         self.task, self.reads, self.first_seq_len = head.task, head.reads, head.seq_len
         self.head = nn.Linear(*head.kernel.shape)
-        self._feature_names = [layer.name for layer in head.layers(config)]
 
-    def features(self, tokens: Tensor, seq_len: int) -> Tensor:
-        """What the head reads: (B, width), or (B, L, width) over the positions of `tokens`."""
-        layers, _ = self.encode(
-            tokens, seq_len=seq_len, layers=self._feature_names, keep_padding=False
-        )
-        return torch.cat([output.float() for output in layers.values()], dim=-1)
+    def logits(self, tokens: Tensor, seq_len: int | None = None) -> Tensor:
+        """Compute the head's outputs before any sigmoid or softmax, with gradients.
+
+        Args:
+            tokens: (B, L), from `tokenize_seqs`.
+            seq_len: the padded length. The default is the training length, doubled until it
+                holds L, as in `predict`.
+
+        Returns:
+            (B, outputs). For a per-residue task it is (B, L, outputs), with residue 1 at index 1.
+
+        Example:
+            >>> tokens = torch.from_numpy(pb.tokenize_seqs(["MKV", "ACDEF"], 7)).long()
+            >>> tuple(tuned.logits(tokens, seq_len=512).shape)
+            (2, 1)
+        """
+        with full_fp32(tokens.device.type):
+            return self.head(self.features(tokens, seq_len))
+
+    def features(self, tokens: Tensor, seq_len: int | None = None) -> Tensor:
+        """Compute what the head reads: (B, width), or (B, L, width)."""
+        return self.embeddings(tokens, seq_len, layer=self.reads, per_residue=self.task.per_residue)
 
     def predictions(self, features: Tensor) -> Tensor:
-        """Probabilities or, for a numeric task, values."""
+        """Turn features into probabilities or, for a numeric task, into values."""
         logits = self.head(features)
         if self.task.kind == "numeric":
             return logits
         return logits.softmax(dim=-1) if self.task.kind == "categorical" else logits.sigmoid()
 
 
-@functools.cache
-def make_fp32_exact(device_type: str) -> None:
-    """Once for the process. The model calls this, so that one moved with .to() is exact too."""
+@contextlib.contextmanager
+def full_fp32(device_type: str) -> Iterator[None]:
+    """Keep fp32 products from being rounded to TF32, HF32 or bf16, which devices do by default.
+
+    The switches belong to the process, so the last thread to leave puts them back as they were.
+    """
+    with _switching:
+        _switched.setdefault(device_type, _switch_off_rounding(device_type))
+        _n_inside[device_type] += 1
+    try:
+        yield
+    finally:
+        with _switching:
+            _n_inside[device_type] -= 1
+            if not _n_inside[device_type]:
+                _switch_back(_switched.pop(device_type))
+
+
+def _switch_off_rounding(device_type: str) -> list[_Switch]:
+    """Set each of the device's switches to full precision, and return their earlier values."""
+    backends: Any = torch.backends
+    exact: list[_Switch] = []
     if device_type == "npu":
         npu = torch.get_device_module("npu")
-        npu.conv.allow_hf32 = False
-        npu.matmul.allow_hf32 = False
-        # Either of these sends convolutions through a compiler, once for every shape.
-        npu.set_compile_mode(jit_compile=False)
-        npu.config.allow_internal_format = False
+        _switch_off_compiler(npu)
+        exact = [(npu.conv, "allow_hf32", False), (npu.matmul, "allow_hf32", False)]
+    elif hasattr(backends, "fp32_precision"):  # from torch 2.9
+        owners = {
+            "cuda": [backends.cudnn.conv, backends.cuda.matmul],
+            "cpu": [backends.mkldnn.conv, backends.mkldnn.matmul],
+        }
+        exact = [(owner, "fp32_precision", "ieee") for owner in owners.get(device_type, [])]
     elif device_type == "cuda":
-        torch.backends.cudnn.allow_tf32 = False
-        torch.backends.cuda.matmul.allow_tf32 = False
+        exact = [(backends.cudnn, "allow_tf32", False), (backends.cuda.matmul, "allow_tf32", False)]
+    earlier = [(owner, name, getattr(owner, name)) for owner, name, _ in exact]
+    for owner, name, value in exact:
+        setattr(owner, name, value)
+    return earlier
+
+
+def _switch_back(switches: list[_Switch]) -> None:
+    for owner, name, value in switches:
+        if name == "fp32_precision":
+            owner.fp32_precision = "none"  # a value that was inherited stays inherited
+        if getattr(owner, name) != value:
+            setattr(owner, name, value)
+
+
+@functools.cache
+def _switch_off_compiler(npu: Any) -> None:
+    """Either setting sends convolutions through a compiler, once per shape. They stay off."""
+    npu.set_compile_mode(jit_compile=False)
+    npu.config.allow_internal_format = False

@@ -1,5 +1,6 @@
 """The Python API for pretraining, from given weights or from the start."""
 
+import contextlib
 import logging
 from dataclasses import replace
 from typing import Any
@@ -10,7 +11,7 @@ from .errors import ProteinBertError
 from .files.paths import PathLike, sequences_path
 from .runtime.device import check_precision, select_device
 from .runtime.distributed import joined
-from .sequences.entries import Columns
+from .sequences.entries import ReadOptions
 from .spec.architecture import ModelConfig
 from .training.denoising import Denoising
 from .training.loop import Trainer
@@ -34,43 +35,65 @@ def pretrain(
     force: bool = False,
     **settings: Any,
 ) -> dict[str, Any]:
-    """Train into the folder `output`, and return what its metrics.json holds.
+    """Train the network on proteins that have no labels.
 
-    `settings` are the options of `proteinbert pretrain`.
+    Args:
+        input: a file of sequences, or the official HDF5 data set.
+        output: the run's folder, which receives model.pt and metrics.json.
+        config: a YAML file of settings.
+        device: auto, npu, cuda or cpu.
+        resume: whether to go on with the run in that folder.
+        force: whether to replace it.
+        **settings: the options of `proteinbert pretrain`, such as max_epochs=20.
+
+    Returns:
+        What metrics.json holds.
+
+    Example:
+        >>> short = {"max_epochs": 1, "steps_per_epoch": 1, "batch_size": 2, "seq_len": 16}
+        >>> pretrain("proteins.fasta", weights="seeded", output="further", **short)["model"]
+        'further/model.pt'
     """
     folder = RunFolder(output, resume=resume, force=force)
-    inputs, recipe = folder.resolve(
-        {"input": input, **settings}, config, PretrainingInputs, Pretraining
-    )
-    if finished := folder.finished():
-        return finished
-    if not inputs.input:
-        raise ProteinBertError("name the proteins: a FASTA file, a table or the official HDF5 set")
-    columns = Columns(inputs.seq_column, inputs.id_column)
-    with open_corpus(sequences_path(inputs.input), columns, inputs.skip_invalid) as corpus:
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(folder.held())
+        given = {"input": input, **settings}
+        inputs, recipe = folder.resolve(given, config, PretrainingInputs, Pretraining)
+        if folder.has_lost_its_inputs():
+            return folder.finished() or {}
+        if not inputs.input:
+            raise ProteinBertError(
+                "name the proteins: a FASTA file, a table or the official HDF5 set"
+            )
+        source, options = sequences_path(inputs.input), ReadOptions.of(inputs)
+        corpus = stack.enter_context(open_corpus(source, options, inputs.skip_invalid))
         start = _starting_weights(inputs, corpus, recipe.seed)
+        digests = {"the data": corpus.fingerprint(), "the starting weights": start.fingerprint}
+        folder.check_inputs(digests)
+        if finished := folder.finished():
+            return finished
+
         chosen = select_device(str(device), announce=True)
         check_precision(recipe.precision, chosen)
         model = build_model(start).to(chosen)
         objective = Denoising(model, corpus, recipe)
-        with joined(chosen) as world, folder.opened(as_mapping(inputs, recipe)):
-            trainer = Trainer(
-                model, recipe.stages(), lambda _: objective, seed=recipe.seed, world=world
-            )
-            before = trainer.validation_loss(objective)
-            log.info("held-out loss at the start: %.5g", before)
-            folder.train(trainer, corpus.fingerprint(), start, recipe)
-            metrics = {
-                "records": len(corpus),
-                "held_out_records": len(objective.held_out),
-                "held_out_loss_before": before,
-                "held_out_loss": trainer.history[-1].valid_loss,
-                "precision": recipe.precision,
-                "skipped": [record._asdict() for record in corpus.skipped],
-            }
-            return folder.finish(
-                from_model(model, f"pretrained from {start.origin}"), trainer, metrics
-            )
+        world = stack.enter_context(joined(chosen))
+        stack.enter_context(folder.opened(as_mapping(inputs, recipe), digests))
+        trainer = Trainer(
+            model, recipe.stages(), lambda _: objective, seed=recipe.seed, world=world
+        )
+        before = trainer.validation_loss(objective)
+        log.info("held-out loss at the start: %.5g", before)
+        folder.train(trainer, digests["the data"], start, recipe)
+        metrics = {
+            "records": len(corpus),
+            "held_out_records": len(objective.held_out),
+            "held_out_loss_before": before,
+            "held_out_loss": trainer.history[-1].valid_loss,
+            "precision": recipe.precision,
+            "skipped": [record._asdict() for record in corpus.skipped],
+        }
+        return folder.finish(from_model(model, f"pretrained from {start.origin}"), trainer, metrics)
 
 
 def _starting_weights(inputs: PretrainingInputs, corpus: Corpus, seed: int) -> Weights:

@@ -3,17 +3,18 @@
 import argparse
 import contextlib
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..errors import ProteinBertError
+from ..errors import ProteinBertError, warnings_so_far
 from ..files.formats import PREDICTIONS, stamp
 from ..files.outputs import output_path, write_csv, write_json
 from ..runtime.host import is_main
-from ..sequences.entries import Columns
+from ..sequences.entries import ReadOptions
 from ..spec.tokens import check_seq_len
+from ..weights import published
 from ..weights.arrays import Weights
 from .running import print_json
 
@@ -22,11 +23,22 @@ if TYPE_CHECKING:
     from ..runtime.distributed import World
     from ..sequences.records import Records
 
-_READ = ("input", "weights", "baseline", "reference", "candidate")
+_READ = ("input", "weights", "baseline", "reference", "candidate", "map")
 
 
 def check_output(args: argparse.Namespace, path: str, suffixes: Iterable[str]) -> Path:
-    return output_path(path, suffixes, filter(None, (vars(args).get(name) for name in _READ)))
+    """Check and claim an output, which must be none of the files that the command reads."""
+    inputs = [vars(args).get(name) for name in _READ] + (vars(args).get("variants") or [])
+    if "weights" in args and args.weights is None:
+        inputs += [published.converted_path(), published.pickle_path(), published.supplied_path()]
+    return output_path(path, suffixes, filter(None, inputs))
+
+
+def check_table(args: argparse.Namespace) -> Path:
+    """Check a table of predictions, and the record of how it was made that goes beside it."""
+    target = check_output(args, args.output, [".csv", ".tsv"])
+    check_output(args, f"{target}.json", [".json"])
+    return target
 
 
 def check_plot(args: argparse.Namespace) -> Path | None:
@@ -40,7 +52,7 @@ def open_input(args: argparse.Namespace) -> AbstractContextManager["Records"]:
         args.input,
         seq_len=check_seq_len(args.seq_len),
         skip_invalid=args.skip_invalid,
-        columns=Columns(args.seq_column, args.id_column),
+        columns=ReadOptions.of(args),
     )
 
 
@@ -88,11 +100,16 @@ def write_table(target: Path, header: Sequence[str], rows: Iterable[Sequence[obj
 
 
 def report_table(
-    args: argparse.Namespace, target: Path, records: "Records", weights: Weights
+    args: argparse.Namespace,
+    target: Path,
+    records: "Records",
+    weights: Weights,
+    more: Mapping[str, object] | None = None,
 ) -> None:
     assert weights.head
     report = {"task": str(weights.head.task), "layer": "head", "seq_len_rule": str(args.seq_len)}
     report |= summary(target, records, weights, args.precision)
+    contents = {**report, **(more or {}), "warnings": warnings_so_far()}
     if is_main():
-        write_json(stamp(PREDICTIONS) | report, target.with_name(f"{target.name}.json"))
-    print_json(report)
+        write_json({**stamp(PREDICTIONS), **contents}, target.with_name(f"{target.name}.json"))
+    print_json(contents)

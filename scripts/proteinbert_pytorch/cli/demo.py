@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, fields, replace
 from typing import TYPE_CHECKING, Any
 
-from ..errors import ProteinBertError, warn
+from ..errors import ProteinBertError, warn, warnings_so_far
 from ..files.formats import DEMO, stamp
 from ..spec.tasks import BENCHMARKS, SYNTHETIC
 from ..training.recipe import Recipe, Stage
@@ -65,6 +65,9 @@ class Demo:
         self._target, self._lockstep = check_output(args, args.output, [".json"]), args.lockstep
         given = {field.name: vars(args).get(field.name) for field in fields(Recipe)}
         (recipe,) = build({name: v for name, v in given.items() if v is not None}, Recipe)
+        recipe.check_all_apply(given)
+        if args.lockstep and recipe.dropout and given["dropout"] is not None:
+            raise ProteinBertError("--lockstep trains without dropout: leave out --dropout")
         self.recipe: Recipe = replace(recipe, dropout=0, shuffle=False) if args.lockstep else recipe
         self.benchmarks = {
             name: splits.capped(args.max_records, recipe.seed)
@@ -79,7 +82,8 @@ class Demo:
         sizes = len(splits.train), len(splits.valid), len(splits.test or splits.valid)
         heading = "== {}: {}; {} training, {} validation and {} test records"
         print_lines([heading.format(name, splits.task, *sizes), weights_line(weights)])
-        print_lines([f"note: {splits.note}"] * bool(splits.note))
+        if splits.note:
+            print_lines([f"note: {splits.note}"])
         self._name, self._steps, self._epochs = name, list[Any](), list[Any]()
         self._results[name] = {
             "data_sha256": splits.sha256(with_test=True),
@@ -101,17 +105,28 @@ class Demo:
         print_lines([line.format(*epoch)])
 
     def end(self, scores: dict[str, Any], framework: str) -> None:
-        """Saved after each benchmark, so that a long run that stops keeps what it has done."""
+        """Save after each benchmark, but replace an earlier result only after the last."""
         from ..files.outputs import write_json
         from ..parity.lines import score_lines
 
         print_lines(score_lines(scores))
         self._results[self._name] |= {key: scores[key] for key in ("metric", "score", "by_length")}
         about = {"framework": framework, "lockstep": self._lockstep, "recipe": asdict(self.recipe)}
-        write_json({**stamp(DEMO), **about, "benchmarks": self._results}, self._target)
+        results = {
+            **stamp(DEMO),
+            **about,
+            "benchmarks": self._results,
+            "warnings": warnings_so_far(),
+        }
+        unfinished = self._target.with_name(f"{self._target.name}.unfinished")
+        if len(self._results) < len(self.benchmarks):
+            write_json(results, unfinished)
+        else:
+            write_json(results, self._target)
+            unfinished.unlink(missing_ok=True)
 
     def show_both_sides(self) -> None:
-        """On stderr, so that the two sides' logs stay comparable."""
+        """Print on stderr, so that the two sides' logs stay comparable."""
         from ..parity.demo_results import compare_demos
 
         stem, _, side = self._target.stem.rpartition("_")
@@ -127,6 +142,7 @@ class Demo:
 
 def _load(args: argparse.Namespace) -> dict[str, "Splits"]:
     from ..datasets.benchmarks import load_benchmark
+    from ..files.download import UnavailableError
 
     loaded = {}
     try:
@@ -134,7 +150,7 @@ def _load(args: argparse.Namespace) -> dict[str, "Splits"]:
             loaded[name] = load_benchmark(
                 name, args.data_dir, download=args.download, mirror=args.mirror
             )
-    except ProteinBertError as error:
+    except UnavailableError as error:
         if loaded or args.benchmarks or args.data_dir or args.mirror:
             raise
         warn(f"{error}\nNo benchmark can be had, so the synthetic task runs instead")

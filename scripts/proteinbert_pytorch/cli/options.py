@@ -6,10 +6,11 @@ import math
 from collections.abc import Collection
 from pathlib import Path
 
-from ..training.recipe import value_type
+from ..sequences.entries import ENCODING_HELP, FORMAT_HELP, ID_FROM_HELP, ID_SOURCES
+from ..training.recipe import flag, value_type
 
-# In the bundle only: an installed wheel has no scripts that need it.
-EXAMPLE_FASTA = Path(__file__).resolve().parents[3] / "examples" / "proteins.fasta"
+# A link to examples/proteins.fasta, so that a wheel has the file too.
+EXAMPLE_FASTA = Path(__file__).with_name("example.fasta").resolve()
 
 
 def add_weights(parser: argparse.ArgumentParser, default: str | None = None) -> None:
@@ -31,7 +32,6 @@ def add_dilation(parser: argparse.ArgumentParser) -> None:
         "--dilation",
         metavar="N",
         type=positive_int,
-        default=5,
         help="of the wide convolution, the one size that the file does not show (default: 5)",
     )
 
@@ -52,17 +52,22 @@ def add_precision(parser: argparse.ArgumentParser) -> None:
 
 
 def add_input(parser: argparse.ArgumentParser, default: Path | None = None) -> None:
-    """The sequence file, and how to read it."""
+    """Add the sequence file, and how to read it."""
     parser.add_argument(
         "input",
         metavar="INPUT",
         nargs="?" if default else None,
         default=default,
-        help="FASTA, a table, a workbook or one sequence a line; - is standard input"
+        help="FASTA, a table, a workbook or one sequence per line; - is standard input"
         + (" (default: the example)" if default else ""),
     )
-    parser.add_argument("--seq-column", metavar="NAME", help="a table's column of sequences")
-    parser.add_argument("--id-column", metavar="NAME", help="a table's column of ids")
+    parser.add_argument(
+        "--seq-column", metavar="NAME|N", help="a table's column of sequences, by name or number"
+    )
+    parser.add_argument("--id-column", metavar="NAME|N", help="a table's column of ids")
+    parser.add_argument("--id-from", choices=ID_SOURCES, help=ID_FROM_HELP)
+    parser.add_argument("--encoding", metavar="NAME", help=ENCODING_HELP)
+    parser.add_argument("--format", metavar="NAME", help=FORMAT_HELP)
     parser.add_argument(
         "--skip-invalid", action="store_true", help="list invalid records and go on without them"
     )
@@ -82,8 +87,7 @@ def add_output(parser: argparse.ArgumentParser, metavar: str, default: str | Non
         metavar=metavar,
         required=default is None,
         default=default,
-        help="replaced only once the new file is whole"
-        + (f" (default: {default})" * bool(default)),
+        help="replaced only once the new file is whole" + _default_note(default),
     )
 
 
@@ -92,7 +96,7 @@ def add_plot(parser: argparse.ArgumentParser, default_plot: str | None = None) -
         "--plot",
         metavar="F.png",
         default=default_plot,
-        help="draw one protein's heatmap" + f" (default: {default_plot})" * bool(default_plot),
+        help="draw one protein's heatmap" + _default_note(default_plot),
     )
     parser.add_argument("--plot-id", metavar="ID", help="which protein (default: the first)")
 
@@ -110,22 +114,24 @@ def add_run(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--output", metavar="DIR", required=True, help="the run's folder")
     parser.add_argument("--config", metavar="F.yaml", help="settings by name; flags override it")
     parser.add_argument("--resume", action="store_true", help="go on from the last whole epoch")
-    parser.add_argument("--force", action="store_true", help="replace the run in that folder")
+    parser.add_argument(
+        "--force", action="store_true", help="replace that run, once the new one is whole"
+    )
 
 
 def add_settings(
     parser: argparse.ArgumentParser, group: type, leave_out: Collection[str] = ()
 ) -> None:
-    """A flag for each field. One that is not given is None, so a config file can fill it."""
+    """Add a flag for each field. One that is not given is None, so a config file can fill it."""
     for field in dataclasses.fields(group):
         if field.name in leave_out:
             continue
-        flag, kind = "--" + field.name.replace("_", "-"), value_type(field.type)
-        text = field.metadata["help"] + (f" (default: {field.default})" if field.default else "")
+        name, kind = flag(field.name), value_type(field.type)
+        text = field.metadata["help"] + _default_note(field.default)
         if kind is bool:
-            parser.add_argument(flag, action=argparse.BooleanOptionalAction, help=text)
+            parser.add_argument(name, action=argparse.BooleanOptionalAction, help=text)
         else:
-            parser.add_argument(flag, metavar={int: "N", float: "X"}.get(kind), help=text)
+            parser.add_argument(name, metavar={int: "N", float: "X"}.get(kind), help=text)
 
 
 def add_download(parser: argparse.ArgumentParser) -> None:
@@ -145,3 +151,7 @@ def positive_float(text: str) -> float:
     if not 0 < float(text) < math.inf:
         raise argparse.ArgumentTypeError(f"expected a number above 0, not {text!r}")
     return float(text)
+
+
+def _default_note(default: object) -> str:
+    return f" (default: {default})" if default else ""

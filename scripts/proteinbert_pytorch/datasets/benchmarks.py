@@ -7,11 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import ProteinBertError, warn
-from ..files.download import check_mirror, fetch
+from ..files.download import UnavailableError, check_mirror, fetch
 from ..files.paths import PathLike, file_sha256, models_dir
+from ..sequences.entries import Label
+from ..sequences.records import Skipped
 from ..spec.tasks import BENCHMARKS, SYNTHETIC
 from . import benchmark_files
-from .examples import Examples, read_examples
+from .examples import Example, Examples, read_examples
 from .labels import infer_task
 from .splits import Splits, hold_out, make_splits
 
@@ -29,7 +31,11 @@ def load_benchmark(
     mirror: str | None = None,
 ) -> Splits:
     """Files come from `data_dir` alone if it is given, and otherwise are downloaded once."""
+    if mirror and (data_dir or not download):
+        raise ProteinBertError("--mirror has no effect with --data-dir or --no-download")
     if name == SYNTHETIC:
+        if data_dir or mirror:
+            raise ProteinBertError("the synthetic task has no files for --data-dir or --mirror")
         return _synthetic()
     if name not in BENCHMARKS:
         raise ProteinBertError(
@@ -44,7 +50,9 @@ def load_benchmark(
         return _from_validation_file(name, paths[1], paths[2])
     train, valid, test = (_read(path, sources) for path in paths)
     assert train
-    task = infer_task(*BENCHMARKS[name], [found for found in (train, valid, test) if found])
+    task = infer_task(
+        *BENCHMARKS[name], [found for found in (train, valid, test) if found], text_order=True
+    )
     return make_splits(task, train, valid, test, skip_invalid=True)
 
 
@@ -52,7 +60,7 @@ def _from_validation_file(name: str, valid_path: Path, test_path: Path) -> Split
     """For a folder without the training file, which is the largest."""
     valid, test = _read(valid_path, []), _read(test_path, []) if test_path.exists() else None
     assert valid
-    task = infer_task(*BENCHMARKS[name], [valid, test] if test else [valid])
+    task = infer_task(*BENCHMARKS[name], [valid, test] if test else [valid], text_order=True)
     splits = make_splits(task, valid, None, test, skip_invalid=True)
     if test is None:
         train, held_out = hold_out(splits.train, task)
@@ -68,21 +76,30 @@ def _read(path: Path, sources: list[str]) -> Examples | None:
         return None  # two benchmarks have no validation file
     if sources:
         urls = [f"{source.rstrip('/')}/{path.name}" for source in sources]
+        if path.exists() and file_sha256(path) != sha256:
+            raise ProteinBertError(
+                f"{path} is damaged: its SHA-256 is not the published one. Remove it, and it will "
+                "be downloaded again"
+            )
         fetch(urls, sha256, path, timeout=_TIMEOUT_SECONDS)
     elif not path.exists():
-        raise ProteinBertError(
+        raise UnavailableError(
             f"{path} does not exist. Name its folder with --data-dir, or allow the download. "
             f"The benchmark `{SYNTHETIC}` needs no files"
         )
     elif file_sha256(path) != sha256:
         warn(f"{path} is not the published file, so results are not the benchmark's")
     examples = read_examples(path, skip_invalid=True)
-    first_of_each: dict[tuple[str, str], int] = {}
-    for index, row in enumerate(examples.rows):
-        first_of_each.setdefault((row.seq, row.label), index)
-    if repeats := len(examples.rows) - len(first_of_each):
-        log.info("%s: dropped %d duplicate rows, as the official protocol does", path.name, repeats)
-    return examples.subset(first_of_each.values())
+    firsts: dict[tuple[str, Label], Example] = {}
+    repeats = []
+    for row in examples.rows:
+        if (first := firsts.setdefault((row.seq, row.label), row)) is not row:
+            repeats.append(Skipped(row.id, row.place, f"a copy of {first.place}"))
+    if repeats:
+        log.info(
+            "%s: dropped %d copied rows, as the official protocol does", path.name, len(repeats)
+        )
+    return Examples(examples.name, list(firsts.values()), [*examples.skipped, *repeats])
 
 
 def _synthetic() -> Splits:

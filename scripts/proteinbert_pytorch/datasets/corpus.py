@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from ..errors import ProteinBertError
 from ..files.formats import HDF5_MAGIC, read_head
-from ..sequences.entries import Columns
+from ..sequences.entries import ReadOptions
 from ..sequences.records import Records, Skipped, open_records
 
 _DATASETS = ("seqs", "seq_lengths", "annotation_masks", "test_set_mask", "included_annotations")
@@ -28,14 +28,18 @@ class Corpus(Protocol):
     def length(self, index: int) -> int: ...
 
     def record(self, index: int) -> tuple[str, NDArray[np.bool_] | None]:
-        """The sequence, and the annotations that training may see."""
+        """Return the sequence, and the annotations that training may see."""
 
     def fingerprint(self) -> str: ...
 
 
 @contextlib.contextmanager
-def open_corpus(path: Path, columns: Columns, skip_invalid: bool) -> Iterator[Corpus]:
+def open_corpus(path: Path, columns: ReadOptions, skip_invalid: bool) -> Iterator[Corpus]:
     if path.is_file() and read_head(path).startswith(HDF5_MAGIC):
+        if columns != ReadOptions() or skip_invalid:
+            raise ProteinBertError(
+                f"{path} is an HDF5 data set, so the options for reading text do not apply"
+            )
         with h5py.File(path) as file:
             yield _Annotated(file)
     else:
@@ -90,7 +94,7 @@ class _Annotated:
         return self._seqs.asstr()[index], annotations
 
     def fingerprint(self) -> str:
-        """Of a sample, since the whole set can take a terabyte."""
+        """Digest a sample, since the whole set can take a terabyte."""
         digest = hashlib.sha256(str(self._masks.shape).encode())
         for index in range(0, len(self), len(self) // _FINGERPRINTED_RECORDS + 1):
             seq, annotations = self.record(index)

@@ -1,25 +1,26 @@
-"""Sequences with their labels, still as text."""
+"""Sequences with their labels, before a task has made targets of them."""
 
+import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ..errors import ProteinBertError
 from ..files.paths import PathLike
-from ..sequences.cleaning import clean_all
-from ..sequences.entries import Columns
-from ..sequences.records import Skipped, open_records
+from ..sequences.entries import Label, ReadOptions
+from ..sequences.in_memory import frame_entries, is_frame, pair_entries
+from ..sequences.records import Skipped, checked_records, open_records
 from ..spec.tokens import SeqLen
 
-# A table, or (sequences, labels).
-Source = PathLike | tuple[Iterable[str], Iterable[Any]]
+# A table's path, a pair (sequences, labels), or a DataFrame.
+Source = PathLike | tuple[Iterable[str], Iterable[Any]] | Any
 
 
 class Example(NamedTuple):
     id: str
     place: str
     seq: str
-    label: str
+    label: Label
 
 
 @dataclass(frozen=True)
@@ -32,31 +33,40 @@ class Examples:
         return Examples(self.name, [self.rows[index] for index in indices])
 
 
+def is_path(source: object) -> bool:
+    return isinstance(source, str | os.PathLike)
+
+
 def read_examples(
     source: Source,
     *,
-    columns: Columns | None = None,
+    columns: ReadOptions | None = None,
     seq_len: SeqLen = "auto",
     skip_invalid: bool = False,
 ) -> Examples:
-    if isinstance(source, tuple):
-        return _from_lists(*source, seq_len)
-    wanted = (columns or Columns())._replace(labelled=True)
-    with open_records(source, columns=wanted, seq_len=seq_len, skip_invalid=skip_invalid) as found:
+    options = (columns or ReadOptions())._replace(labelled=True)
+    if isinstance(source, str | os.PathLike):
+        name = str(source)
+        opened = open_records(source, columns=options, seq_len=seq_len, skip_invalid=skip_invalid)
+    else:
+        if is_frame(source):
+            name, entries = "the DataFrame", frame_entries(source, options)
+        else:
+            name, entries = "the list", pair_entries(*_pair(source), options)
+        opened = checked_records(name, entries, seq_len, skip_invalid, labelled=True)
+    with opened as found:
         fields = zip(found.ids, found.sequences(), found.labels, strict=True)
         rows = [Example(name, place, seq, label) for name, seq, (place, label) in fields]
-        return Examples(str(source), rows, found.skipped)
+        return Examples(name, rows, found.skipped)
 
 
-def _from_lists(seqs: Iterable[str], labels: Iterable[Any], seq_len: SeqLen) -> Examples:
-    cleaned, texts = clean_all(seqs, seq_len), [_as_text(label) for label in labels]
-    if not cleaned or len(cleaned) != len(texts):
-        raise ProteinBertError(f"there are {len(cleaned)} sequences and {len(texts)} labels")
-    rows = enumerate(zip(cleaned, texts, strict=True))
-    return Examples("the list", [Example("", f"item {i}", seq, text) for i, (seq, text) in rows])
-
-
-def _as_text(label: Any) -> str:
-    if isinstance(label, Iterable) and not isinstance(label, str):
-        return ";".join(map(str, label))
-    return "" if label is None or label != label else str(label)  # NaN is pandas's empty cell
+def _pair(source: Any) -> tuple[Any, Any]:
+    is_two = isinstance(source, tuple | list) and len(source) == 2
+    if not is_two or isinstance(source[0], str):
+        raise ProteinBertError(
+            "labelled data must be a table's path, a DataFrame, or a pair (sequences, labels), "
+            f"not this {type(source).__name__}"
+        )
+    if isinstance(source, list) and all(isinstance(row, tuple) and len(row) == 2 for row in source):
+        raise ProteinBertError("pass a pair (sequences, labels), not a list of rows")
+    return source[0], source[1]

@@ -1,5 +1,6 @@
 """Scores predictions as the official evaluate_by_len does. Imports no framework."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,12 +9,19 @@ from numpy.typing import NDArray
 from scipy.stats import spearmanr
 from sklearn.metrics import confusion_matrix, multilabel_confusion_matrix, roc_auc_score
 
+from ..errors import warn
 from ..spec.tasks import THRESHOLD, Task
 from .labels import Dataset
 
+_MOST_CLASSES_IN_A_MATRIX = 100  # past this, only the pairs that occur are listed
+
 
 def score_by_length(
-    task: Task, data: Dataset, predictions: Sequence[NDArray[Any]], seq_lens: Sequence[int]
+    task: Task,
+    data: Dataset,
+    predictions: Sequence[NDArray[Any]],
+    seq_lens: Sequence[int],
+    name: str = "the",
 ) -> dict[str, Any]:
     """Per residue, `records` counts residues, as in the original. An undefined score is None."""
 
@@ -29,6 +37,11 @@ def score_by_length(
         rows.append(
             {"seq_len": seq_len, "records": len(truth), "score": _score(task, truth, found)}
         )
+    if rows[-1]["score"] is None:
+        cause = "the model gives every record the same value"
+        if not np.ptp(truth, axis=0).any():
+            cause = f"the labels of its {len(data)} records do not vary. Score more records"
+        warn(f"{name} score is undefined, since {cause}")
     return {
         "metric": task.metric,
         "score": rows[-1]["score"],
@@ -61,6 +74,9 @@ def _confusion(
         return {"rows": list(task.classes), "columns": columns, "counts": counts.tolist()}
     chosen = found[:, 0] >= THRESHOLD if task.kind == "binary" else found.argmax(axis=1)
     rows = [*task.classes, *unknown]
+    if len(rows) > _MOST_CLASSES_IN_A_MATRIX:
+        pairs = Counter(zip(truth.astype(int).tolist(), chosen.tolist(), strict=True))
+        return {"pairs": [[rows[true], rows[said], n] for (true, said), n in sorted(pairs.items())]}
     counts = confusion_matrix(truth.astype(int), chosen.astype(int), labels=range(len(rows)))
     counts = counts[:, : len(task.classes)]
     return {"rows": rows, "columns": list(task.classes), "counts": counts.tolist()}

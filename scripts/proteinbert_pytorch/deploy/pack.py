@@ -5,13 +5,12 @@ import shutil
 import subprocess
 import sys
 import tarfile
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import ProteinBertError
 from ..files.formats import PACK, stamp
-from ..files.outputs import atomic_output, write_json
+from ..files.outputs import atomic_output, scratch_beside, write_json
 from ..files.paths import file_sha256
 from .plan import PLAIN_TORCH
 from .stacks import TORCH_CPU_INDEX, Stack, numbers
@@ -61,12 +60,12 @@ class Target:
 def write_pack(
     archive: Path, target: Target, weights: Path | None, torch_index: str | None
 ) -> list[str]:
-    """Returns the wheels' names."""
-    if not (BUNDLE / "setup.sh").exists():
+    """Write the archive, and return the names of its wheels."""
+    if not all((BUNDLE / name).exists() for name in _SHIPPED):
         raise ProteinBertError(
             "pack needs the bundle's folder: run it from a clone, after setup.sh"
         )
-    with tempfile.TemporaryDirectory(dir=archive.parent, prefix=".pack") as scratch:
+    with scratch_beside(archive) as scratch:
         root = Path(scratch, FOLDER_NAME)
         (root / "weights").mkdir(parents=True)
         for name in _SHIPPED:

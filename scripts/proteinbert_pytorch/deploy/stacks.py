@@ -68,8 +68,10 @@ def paired_versions(cann: str) -> list[str]:
     """The torch_npu releases known to go with it; none for an unknown CANN."""
     key = ".".join(map(str, numbers(cann)))
     paired = [stack.torch_npu for stack in STACKS if stack.cann == key]
-    known_good = [TABLE["known_good"]["torch_npu"]] * (TABLE["known_good"]["cann"] == key)
-    return [*paired, *TABLE["also_paired"].get(key, []), *known_good]
+    paired += TABLE["also_paired"].get(key, [])
+    if TABLE["known_good"]["cann"] == key:
+        paired.append(TABLE["known_good"]["torch_npu"])
+    return paired
 
 
 def _overridden(usual: Stack, version: str) -> Stack:

@@ -1,5 +1,6 @@
 """Runs clean sequences through a model, in bounded memory, and yields results in order."""
 
+import contextlib
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
@@ -13,11 +14,12 @@ from ..runtime.device import (
     computing_in,
     default_token_budget,
     free_cached_memory,
-    is_out_of_memory,
     wants_few_shapes,
 )
 from ..runtime.distributed import ALONE, World
 from ..runtime.fast_cpu import lanes, swap
+from ..runtime.host import is_out_of_memory
+from ..sequences.cleaning import clean_all
 from ..spec.architecture import select_layers
 from ..spec.tokens import SeqLen, check_seq_len, padded_length, tokenize_seqs
 from .batching import Batch, Batcher, windows
@@ -26,6 +28,19 @@ from .writers import Embedding
 # A window's batches run out of input order, so its results are held until it is done.
 _WINDOW_BYTES = 32 << 20
 _WINDOW_BATCHES = 48  # and an interruption loses no more than this
+
+
+@contextlib.contextmanager
+def for_inference(model: torch.nn.Module) -> Iterator[None]:
+    """Switch off any dropout that the user added, and afterwards put each layer's mode back."""
+    training = [module for module in model.modules() if module.training]
+    for module in training:
+        module.training = False
+    try:
+        yield
+    finally:
+        for module in training:
+            module.training = True
 
 
 class Embedder:
@@ -41,6 +56,8 @@ class Embedder:
         batch_tokens: int | None = None,
         world: World = ALONE,
     ) -> None:
+        if not hasattr(model, "encode"):
+            raise TypeError(f"expected a model from `load`, not a {type(model).__name__}")
         if per_residue and mean_pool:
             raise ProteinBertError("choose per_residue or mean_pool, not both")
         if batch_tokens is not None and batch_tokens < 1:
@@ -52,7 +69,7 @@ class Embedder:
         self._model, self._mean_pool, self._precision = model, mean_pool, precision
         self._world, self._device = world, next(model.parameters()).device
         check_precision(precision, self._device)
-        self._n_lanes = lanes.count(self._device)
+        self._n_lanes = lanes.count_for(model)
         self._batcher = Batcher(
             math.ceil((batch_tokens or default_token_budget(self._device)) / self._n_lanes),
             model.config.fold_positions,
@@ -64,7 +81,7 @@ class Embedder:
     def stream(
         self, seqs: Iterable[str], on_progress: Callable[[int], object] = lambda n_done: None
     ) -> Iterator[Embedding]:
-        """For each sequence in turn, (width,), or per residue (residues, width).
+        """Yield (width,) for each sequence in turn or, per residue, (residues, width).
 
         In a world of several, all must draw the whole stream.
         """
@@ -72,14 +89,23 @@ class Embedder:
             results: dict[str, Embedding] = {}
             batches = list(self._batcher.by_shape(dict.fromkeys(window), self.padded_length))
             self._speed_up_for(batches)
-            for batch, rows in self._run_all(self._world.share(batches)):
-                results.update(zip(batch.seqs, rows, strict=True))
-                on_progress(len(batch.seqs))
+            with for_inference(self._model):
+                for batch, rows in self._run_all(self._world.share(batches)):
+                    results.update(zip(batch.seqs, rows, strict=True))
+                    on_progress(len(batch.seqs))
             on_progress(len(window) - len(results))
             results = {
                 seq: row for part in self._world.gather(results) for seq, row in part.items()
             }
             yield from (results[seq] for seq in window)
+
+    def collect(self, seqs: Iterable[str]) -> Embedding | list[Embedding]:
+        """Clean sequences that come from Python, and return all of their results."""
+        cleaned = clean_all(seqs, self.seq_len)
+        if self.per_residue:
+            return [rows.copy() for rows in self.stream(cleaned)]  # equal sequences share one
+        row = np.dtype((np.float32, (self.width,)))
+        return np.fromiter(self.stream(cleaned), dtype=row, count=len(cleaned))
 
     def padded_length(self, n_residues: int) -> int:
         return padded_length(n_residues, self.seq_len, self._model.first_seq_len)
@@ -116,7 +142,7 @@ class Embedder:
         if positions <= self._most_positions or n_rows == 1:
             try:
                 return self._run(batch)
-            except RuntimeError as error:
+            except (RuntimeError, MemoryError) as error:
                 if not is_out_of_memory(error):
                     raise
                 if n_rows == 1:
@@ -143,7 +169,8 @@ class Embedder:
                     keep_padding=False,
                 ).layers
             features = torch.cat([output.float() for output in layers.values()], dim=-1)
-            joined = self._finish(features).cpu().numpy()[: len(batch.seqs)]
+            with computing_in("fp32", self._device):
+                joined = self._finish(features).cpu().numpy()[: len(batch.seqs)]
         if not np.isfinite(joined).all():
             raise ProteinBertError(
                 f"the model gave NaN or infinity in {self._precision} on {self._device}: "

@@ -15,7 +15,8 @@ def prediction_columns(task: Task) -> list[str]:
 
 
 def prediction_header(task: Task) -> list[str]:
-    return ["id", *["position", "residue"] * task.per_residue, *prediction_columns(task), "seq_len"]
+    place = ["id", "position", "residue"] if task.per_residue else ["id"]
+    return [*place, *prediction_columns(task), "seq_len"]
 
 
 def prediction_rows(

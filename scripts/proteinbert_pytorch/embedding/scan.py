@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from ..errors import ProteinBertError
-from ..sequences.variants import STANDARD_RESIDUES, Variant, mutated
+from ..sequences.variants import STANDARD_RESIDUES, Variant, mutated, variant_name
 from .prediction_table import prediction_cells, prediction_columns
 from .predictor import Predictor
 
 
 class Scanner:
-    """The effect is the mutant's value, or its probability of one class, less the wild type's."""
+    """The effect is the mutant's value, or its probability of one class, minus the wild type's."""
 
     def __init__(self, predictor: Predictor, class_name: str | None = None) -> None:
         task = predictor.task
@@ -27,7 +27,12 @@ class Scanner:
         self.effects, self.effect_on = np.empty((0, 0)), ""
 
     def rows(
-        self, name: str, seq: str, variants: Sequence[Variant], on_progress: Callable[[int], object]
+        self,
+        name: str,
+        seq: str,
+        variants: Sequence[Variant],
+        on_progress: Callable[[int], object],
+        first_position: int = 1,
     ) -> Iterator[list[object]]:
         predictor, task = self._predictor, self._predictor.task
         (wild_type,) = predictor.stream([seq])
@@ -35,10 +40,13 @@ class Scanner:
         watched = self._classes[column : column + 1] or task.classes[1:]
         self.effect_on = f"probability_{watched[0]}" if watched else "prediction"
         self.effects = np.full((len(STANDARD_RESIDUES), len(seq)), np.nan)
-        outputs = predictor.stream((mutated(seq, variant) for variant in variants), on_progress)
-        for variant, output in zip(variants, outputs, strict=True):
-            effect, (first, *others) = output[column] - wild_type[column], variant
-            if not others and first.mutant in STANDARD_RESIDUES:
-                self.effects[STANDARD_RESIDUES.index(first.mutant), first.position - 1] = effect
+        mutants = (mutated(seq, variant, first_position) for variant in variants)
+        for variant, found in zip(variants, predictor.stream(mutants, on_progress), strict=True):
+            changes = [change for change in variant if change.mutant != change.wild_type]
+            output = found if changes else wild_type  # so that its effect is exactly 0
+            effect = output[column] - wild_type[column]
+            if len(changes) == 1 and changes[0].mutant in STANDARD_RESIDUES:
+                _, position, mutant = changes[0]
+                self.effects[STANDARD_RESIDUES.index(mutant), position - first_position] = effect
             about = effect, self.effect_on, predictor.padded_length(len(seq))
-            yield [name, ":".join(map(str, variant)), *prediction_cells(task, output), *about]
+            yield [name, variant_name(variant), *prediction_cells(task, output), *about]

@@ -5,7 +5,7 @@ a plain file that stays readable up to its last whole record. The HDF5 file is w
 """
 
 import contextlib
-import fcntl
+import glob
 import hashlib
 import itertools
 import json
@@ -15,48 +15,55 @@ import zlib
 from collections import deque
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 import numpy as np
 
-from ..errors import ProteinBertError
-from ..runtime.distributed import World
+from ..errors import ProteinBertError, bullet_list
+from ..files.outputs import claimed, differences
 from ..runtime.progress import progress
-from .embedder import Embedder
 from .writers import Contents, Embedding, write_embeddings
+
+if TYPE_CHECKING:
+    from ..runtime.distributed import World
+    from .embedder import Embedder
 
 log = logging.getLogger(__name__)
 
+_MARK = b"unfinished embeddings "
+_LONGEST_HEADER = 10_000
+_CHECKSUM_BYTES = 4
 
-def embed_to_file(embedder: Embedder, contents: Contents, target: Path, world: World) -> None:
-    resumable = world.is_main and target.suffix.lower() != ".npz"
-    with open_journal(target, contents) if resumable else contextlib.nullcontext() as journal:
+
+def embed_to_file(
+    embedder: "Embedder", contents: Contents, target: Path, world: "World", force: bool = False
+) -> None:
+    """`force` starts anew beside an unfinished run of other settings, and removes it at the end."""
+    with contextlib.ExitStack() as stack:
+        journal = None
+        if world.is_main and target.suffix.lower() != ".npz":
+            journal = stack.enter_context(open_journal(target, contents, force))
         n_done = world.gather(journal.n_done if journal else 0)[0]
         seqs = itertools.islice(contents.records.sequences(), n_done, None)
-        with progress(len(contents.records.ids), "proteins", initial=n_done) as bar:
-            embeddings = embedder.stream(seqs, bar.update)
-            if journal:
-                journal.extend(embeddings)
-                embeddings = journal.embeddings()
-            if world.is_main:
-                write_embeddings(target, contents, embeddings)
-            else:
-                deque(embeddings, maxlen=0)
-
-
-_CHECKSUM_BYTES = 4
+        bar = stack.enter_context(progress(len(contents.records.ids), "proteins", initial=n_done))
+        embeddings = embedder.stream(seqs, bar.update)
+        if journal:
+            journal.extend(embeddings)
+            embeddings = journal.embeddings()
+        if world.is_main:
+            write_embeddings(target, contents, embeddings)
+        else:
+            deque(embeddings, maxlen=0)
 
 
 class Journal:
     def __init__(self, file: IO[bytes], contents: Contents) -> None:
+        """`file` is empty, or is the journal of these very contents."""
         self._file, self._contents, self._width = file, contents, contents.width
-        settings = json.dumps([contents.metadata, contents.seq_lens]).encode()
-        self._header = b"unfinished embeddings %s\n" % hashlib.sha256(settings).hexdigest().encode()
         file.seek(0)
-        if (found := file.read(len(self._header))) != self._header:
-            if found:
-                log.info("the unfinished run was of other input or settings, so this starts anew")
-            file.truncate(0)
+        self._header = file.readline(_LONGEST_HEADER)
+        if not self._header:
+            self._header = _MARK + json.dumps(_settings(contents)).encode() + b"\n"
             file.write(self._header)
         self.n_done = 0
         end = len(self._header)
@@ -84,25 +91,80 @@ class Journal:
 
 
 @contextlib.contextmanager
-def open_journal(target: Path, contents: Contents) -> Iterator[Journal]:
+def open_journal(target: Path, contents: Contents, force: bool = False) -> Iterator[Journal]:
     """It is removed when the block succeeds, or if it has nothing in it."""
-    path, journal = target.with_name(f"{target.name}.unfinished"), None
-    try:
-        with path.open("ab+") as file:
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise ProteinBertError(f"another process is writing {target}") from None
-            journal = Journal(file, contents)
-            yield journal
+    with claimed(target):
+        path, journal = _choose_journal(target, contents, force), None
+        try:
+            with path.open("ab+") as file:
+                journal = Journal(file, contents)
+                yield journal
+            for finished_or_replaced in _journals(target):
+                finished_or_replaced.unlink()
+        except OSError as error:
+            cause = os.strerror(error.errno or 0)
+            raise ProteinBertError(f"cannot write {path}: {cause}") from error
+        finally:
+            if journal and journal.n_done and path.exists():
+                log.info(
+                    "%d records are kept in %s; the same command resumes", journal.n_done, path
+                )
+            elif journal:
+                path.unlink(missing_ok=True)
+
+
+def _journals(target: Path) -> list[Path]:
+    name = f"{glob.escape(target.name)}.unfinished"
+    return [*target.parent.glob(name), *sorted(target.parent.glob(f"{name}-[0-9]*"))]
+
+
+def _choose_journal(target: Path, contents: Contents, force: bool) -> Path:
+    obstacles = {}
+    for path in _journals(target):
+        with path.open("rb") as file:
+            header, has_records = file.readline(_LONGEST_HEADER), bool(file.read(1))
+        if not has_records:
             path.unlink()
-    except OSError as error:
-        raise ProteinBertError(f"cannot write {path}: {os.strerror(error.errno or 0)}") from error
-    finally:
-        if journal and journal.n_done and path.exists():
-            log.info("%d records are kept in %s; the same command resumes", journal.n_done, path)
-        elif journal:
-            path.unlink(missing_ok=True)
+        elif changes := _changes(header, contents):
+            obstacles[path] = changes
+        else:
+            return path
+    if obstacles and not force:
+        path, changes = min(obstacles.items(), key=lambda item: len(item[1]))
+        raise ProteinBertError(
+            f"{path} holds an unfinished run, and these differ:\n{bullet_list(changes)}\n"
+            "Repeat that command to finish it, choose another --output, or pass --force to "
+            "replace it"
+        )
+    endings = itertools.chain([""], (f"-{number}" for number in itertools.count(2)))
+    paths = (target.with_name(f"{target.name}.unfinished{ending}") for ending in endings)
+    return next(path for path in paths if not path.exists())
+
+
+def _settings(contents: Contents) -> dict[str, object]:
+    """List all that shapes the values."""
+    weights = contents.weights
+    return {
+        "format_version": 2,
+        "the sequences": contents.records.sha256.hexdigest(),
+        "the weights": f"{weights.fingerprint}, from seq_len {weights.first_seq_len}",
+        "--layer": contents.layer,
+        "--per-residue": contents.per_residue,
+        "--mean-pool": contents.mean_pool,
+        "--seq-len": str(contents.rule),
+        "--precision": contents.precision,
+    }
+
+
+def _changes(header: bytes, contents: Contents) -> list[str]:
+    stored = header.removeprefix(_MARK).strip()
+    if stored.startswith(b"{"):
+        with contextlib.suppress(ValueError):
+            return differences(json.loads(stored), _settings(contents))
+    # Version 1 kept only one digest of everything.
+    everything = json.dumps([contents.metadata, contents.seq_lens]).encode()
+    is_same = stored == hashlib.sha256(everything).hexdigest().encode()
+    return [] if is_same else ["the input or the settings (its header does not say which)"]
 
 
 def _checksum(values: bytes) -> bytes:

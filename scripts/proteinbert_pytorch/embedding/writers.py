@@ -110,12 +110,13 @@ def _write_hdf5(path: Path, contents: Contents, embeddings: Iterable[Embedding])
 
 
 def _write_npz(path: Path, contents: Contents, embeddings: Iterable[Embedding]) -> None:
-    arrays = {"ids": contents.records.ids, "seq_len": contents.seq_lens, **contents.metadata}
+    arrays = {"seq_len": contents.seq_lens, **contents.metadata}
     n_rows = len(contents.records.ids)
     if contents.per_residue:
         arrays["offsets"] = np.cumsum([0, *contents.records.lengths]).tolist()
         n_rows = sum(contents.records.lengths)
     with zipfile.ZipFile(path, "w") as archive:
+        _write_ids(archive, contents.records.ids)
         for name, values in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.save(member, np.asarray(values), allow_pickle=False)
@@ -125,3 +126,15 @@ def _write_npz(path: Path, contents: Contents, embeddings: Iterable[Embedding]) 
             np.lib.format.write_array_header_1_0(member, header)
             for _, embedding in zip(contents.records.ids, embeddings, strict=True):
                 member.write(np.ascontiguousarray(embedding, dtype="<f4").data)
+
+
+def _write_ids(archive: zipfile.ZipFile, ids: list[str]) -> None:
+    """NumPy pads every id to the longest, so they are compressed, and never all held at once."""
+    dtype = f"<U{max(map(len, ids))}"
+    entry = zipfile.ZipInfo("ids.npy")
+    entry.compress_type = zipfile.ZIP_DEFLATED
+    with archive.open(entry, "w", force_zip64=True) as member:
+        header = {"descr": dtype, "fortran_order": False, "shape": (len(ids),)}
+        np.lib.format.write_array_header_1_0(member, header)
+        for start in range(0, len(ids), 1000):
+            member.write(np.array(ids[start : start + 1000], dtype).tobytes())

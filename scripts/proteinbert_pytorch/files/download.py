@@ -17,7 +17,15 @@ from .paths import file_sha256
 log = logging.getLogger(__name__)
 
 
+class UnavailableError(ProteinBertError):
+    """A file is not here, and no source offered it. A damaged file is another matter."""
+
+
 class _SourceFailedError(Exception):
+    pass
+
+
+class _WrongFileError(_SourceFailedError):
     pass
 
 
@@ -45,6 +53,7 @@ def fetch(
             )
     target.parent.mkdir(parents=True, exist_ok=True)
     failures = []
+    kind: type[ProteinBertError] = UnavailableError
     for url in urls:
         log.info("downloading %s", url)
         try:
@@ -53,9 +62,11 @@ def fetch(
                 _verify(partial, sha256)
         except _SourceFailedError as error:
             failures.append(f"{url}: {error}")
+            if isinstance(error, _WrongFileError):
+                kind = ProteinBertError
         else:
             return True
-    raise ProteinBertError(
+    raise kind(
         f"could not download {target.name}:\n{bullet_list(failures)}\n"
         f"Pass --mirror URL, or fetch the file elsewhere and save it as {target}"
     )
@@ -77,4 +88,4 @@ def _verify(path: Path, sha256: str) -> None:
     found = file_sha256(path)
     if found != sha256:
         kind = describe_failed_download(read_head(path)) or f"{path.stat().st_size} bytes"
-        raise _SourceFailedError(f"the answer is {kind}, with SHA-256 {found}, not {sha256}")
+        raise _WrongFileError(f"the answer is {kind}, with SHA-256 {found}, not {sha256}")

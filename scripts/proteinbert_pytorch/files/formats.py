@@ -1,5 +1,8 @@
 """Kinds of file: those that the bundle writes, with their versions, and how to tell others."""
 
+import itertools
+import pickletools
+import zipfile
 from pathlib import Path
 
 WEIGHTS = "proteinbert-pytorch"
@@ -16,7 +19,7 @@ CUSTOM_MODEL = "proteinbert-custom-model"
 
 VERSIONS = {
     WEIGHTS: 1,
-    RUN: 1,
+    RUN: 2,
     EMBEDDINGS: 1,
     PREDICTIONS: 1,
     TRACE: 1,
@@ -54,3 +57,15 @@ def describe_failed_download(head: bytes) -> str | None:
     if text.startswith(b"<") and any(tag in text for tag in (b"html", b"<head", b"<body")):
         return "an HTML page"
     return None
+
+
+def stored_text(path: Path, key: str) -> str | None:
+    """Read a text field of one of our .pt files, without torch and without running the pickle."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            name = next(name for name in archive.namelist() if name.endswith("/data.pkl"))
+            with archive.open(name) as file:
+                texts = (text for _, text, _ in pickletools.genops(file) if isinstance(text, str))
+                return next(value for found, value in itertools.pairwise(texts) if found == key)
+    except (zipfile.BadZipFile, StopIteration, ValueError):
+        return None

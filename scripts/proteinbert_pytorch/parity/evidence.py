@@ -53,7 +53,9 @@ def record_trace(side: Side, records: Records, rule: SeqLen) -> Arrays:
     layers = [layer for layer in weighted_layers(config) if layer.name not in lost]
     names = [layer.name for layer in layers]
     seq_lens = _seq_lens(side, records, rule)
-    _check_size(len(seq_lens) * sum(x.width * max(seq_lens) ** x.per_residue for x in layers))
+    _check_size(
+        len(seq_lens) * sum(x.width * (max(seq_lens) if x.per_residue else 1) for x in layers)
+    )
     outputs = list(_each(records, seq_lens, lambda seq, n: side.layer_outputs(seq, n, names)))
     return {
         **_heading(TRACE, side, records, seq_lens),
@@ -143,7 +145,9 @@ def _heading(kind: str, side: Side, records: Records, seq_lens: list[int]) -> Ar
 def _stack(rows: list[NDArray[Any]], axis: int, fill: int = 0) -> NDArray[Any]:
     """Each record keeps its own seq_len, so shorter ones are filled up along `axis`."""
     longest = max(row.shape[axis] for row in rows)
-    widths = [[(0, (longest - n) * (i == axis)) for i, n in enumerate(row.shape)] for row in rows]
+    widths = [
+        [(0, longest - n if i == axis else 0) for i, n in enumerate(row.shape)] for row in rows
+    ]
     return np.stack(
         [np.pad(*pair, constant_values=fill) for pair in zip(rows, widths, strict=True)]
     )

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -12,18 +13,25 @@ from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 from numpy.typing import NDArray
 
+from ..errors import warn
 from ..files.outputs import atomic_output
 
 
 @contextlib.contextmanager
 def picture(target: Path, width: float, height: float) -> Iterator[Figure]:
-    """A figure of that size in inches, saved when the block ends."""
+    """Give a figure of that size in inches, which is saved when the block ends."""
     # Or an id with two $ in it would be typeset as a formula.
     with matplotlib.rc_context({"text.parse_math": False, "text.usetex": False, "font.size": 9}):
         figure = Figure(figsize=(width, height), dpi=110, layout="constrained")
         yield figure
-        with atomic_output(target) as partial:
+        with atomic_output(target) as partial, warnings.catch_warnings(record=True) as caught:
+            warnings.filterwarnings("always", "Glyph")
             figure.savefig(partial, format=target.suffix[1:].lower())
+    if any(str(found.message).startswith("Glyph") for found in caught):
+        warn(
+            f"the font lacks some characters of a name in {target}, which show as boxes. The data "
+            "files have the names whole. Set font.family in matplotlibrc to a font that has them"
+        )
 
 
 _RESIDUES_A_ROW = 100  # the most whose letters can be read
@@ -37,16 +45,25 @@ def row_starts(n_residues: int) -> range:
 
 
 def draw_row(
-    axes: Axes, values: NDArray[Any], seq: str, start: int, step: int, **style: Any
+    axes: Axes,
+    values: NDArray[Any],
+    seq: str,
+    start: int,
+    step: int,
+    first_position: int = 1,
+    **style: Any,
 ) -> AxesImage:
-    """Column x is the residue at position x, counted from 1."""
-    shown = values[:, start : start + step]
-    extent = start + 0.5, start + shown.shape[1] + 0.5, len(values) - 0.5, -0.5
+    """Column x is the residue at position x. Long proteins wrap, as text does."""
+    shown, first = values[:, start : start + step], start + first_position
+    extent = first - 0.5, first + shown.shape[1] - 0.5, len(values) - 0.5, -0.5
     image = axes.imshow(shown, aspect="auto", extent=extent, **style)
-    axes.set_xlim(start + 0.5, start + step + 0.5)
+    axes.set_xlim(first - 0.5, first + step - 0.5)
     if step <= _RESIDUES_A_ROW:  # otherwise the axis keeps its numbers
-        positions = range(start + 1, start + shown.shape[1] + 1)
-        labels = [seq[n - 1] + (f"\n{n}" if n % 10 == 0 or n == 1 else "") for n in positions]
+        positions = range(first, first + shown.shape[1])
+        labels = [
+            seq[n - first_position] + (f"\n{n}" if n % 10 == 0 or n == first_position else "")
+            for n in positions
+        ]
         axes.set_xticks(positions, labels, fontsize=7.5, family="monospace")
         axes.tick_params(axis="x", length=0)
     return image

@@ -7,18 +7,20 @@ import logging
 import platform
 import re
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 import torch
 
 from ..errors import ProteinBertError, warn
-from ..model import make_fp32_exact
+from ..model import full_fp32
 from .host import has_cards, local_rank
 
 log = logging.getLogger(__name__)
 
 _REDUCED_DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 _BACKENDS = {"npu": "hccl", "cuda": "nccl", "cpu": "gloo"}
+_held_for_good = contextlib.ExitStack()
 _FIRST_GENERATION = re.compile(r"Ascend(910(A|B|Pro[AB]|PremiumA)|310P.*)")
 
 
@@ -43,11 +45,31 @@ def check_precision(precision: str, device: torch.device) -> None:
         warn(f"this CPU only emulates {precision}, which is slower than fp32")
 
 
-def computing_in(precision: str, device: torch.device) -> contextlib.AbstractContextManager[object]:
-    """The context in which a model on `device` computes in a checked precision."""
-    if precision == "fp32":
-        return contextlib.nullcontext()
-    return torch.autocast(device.type, dtype=_REDUCED_DTYPES[precision])
+@contextlib.contextmanager
+def computing_in(precision: str, device: torch.device) -> Iterator[None]:
+    """Compute in that precision, whatever autocast or TF32 setting the caller has."""
+    with full_fp32(device.type), contextlib.ExitStack() as stack:
+        if precision != "fp32":
+            stack.enter_context(torch.autocast(device.type, dtype=_REDUCED_DTYPES[precision]))
+        elif torch.is_autocast_enabled(device.type):
+            stack.enter_context(torch.autocast(device.type, enabled=False))
+        yield
+
+
+def make_fp32_exact(device_type: str) -> None:
+    """Switch TF32 and HF32 off for the rest of the process, which covers your own backward pass."""
+    _held_for_good.enter_context(full_fp32(device_type))
+
+
+@contextlib.contextmanager
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """Draw from that seed inside the block, and leave the caller's random state as it was."""
+    cards = [] if device.type == "cpu" else [device.index]
+    with torch.random.fork_rng(cards, device_type=device.type if cards else "cuda"):
+        torch.default_generator.manual_seed(seed)
+        if cards:
+            _backend(device.type).manual_seed(seed)
+        yield
 
 
 def default_token_budget(device: torch.device) -> int:
@@ -58,11 +80,6 @@ def default_token_budget(device: torch.device) -> int:
 def wants_few_shapes(device: torch.device) -> bool:
     """An NPU prepares each operator anew for each shape."""
     return device.type == "npu"
-
-
-def is_out_of_memory(error: BaseException) -> bool:
-    """By its text, since torch_npu 2.5.1 raises a plain RuntimeError."""
-    return bool(re.search("out of memory|can't allocate memory", str(error)))
 
 
 def free_cached_memory(device: torch.device) -> None:
@@ -126,7 +143,6 @@ def _open(kind: str, number: str | None) -> torch.device:
             "devices. Run `proteinbert doctor`, or use --device cpu"
         )
     _backend(kind).set_device(index)
-    make_fp32_exact(kind)
     if kind == "npu" and _FIRST_GENERATION.fullmatch(name := _backend(kind).get_device_name()):
         warn(f"{name} may compute fp32 in fp16: see what `proteinbert selfcheck` says")
     return torch.device(kind, index)

@@ -1,6 +1,7 @@
-"""What this process can see without a framework: its torchrun rank, and any Ascend cards."""
+"""What a process can tell without a framework: its rank, any Ascend cards, lack of memory."""
 
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -25,3 +26,9 @@ def device_nodes() -> list[Path]:
 
 def has_cards() -> bool:
     return bool(device_nodes() or shutil.which("npu-smi"))
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Go by its text too, since torch_npu 2.5.1 and the CPU raise a plain RuntimeError."""
+    said = re.search("out of memory|can't allocate memory|bad_alloc|OOM when", str(error))
+    return isinstance(error, MemoryError) or bool(said)

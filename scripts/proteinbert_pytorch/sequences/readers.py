@@ -1,118 +1,133 @@
-"""Streams the entries of any file of sequences, as they are written. The content tells the form."""
+"""Streams the entries of any file of sequences, as they are written.
 
-import contextlib
-import io
+FASTA, tables and bare lists are told apart by their content. Any other format must be named.
+"""
+
 import itertools
 import logging
 import re
-import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import cast
-
-from Bio.SeqIO.FastaIO import SimpleFastaParser
-from xopen import xopen
 
 from ..errors import ProteinBertError
-from ..files.formats import OLD_OFFICE_MAGIC, ZIP_MAGIC, describe_failed_download
-from ..files.paths import STDIN
-from .entries import Columns, Entry
-from .tables import HEADER_WITHIN_LINES, has_header, table_entries
-from .workbook import sheet_lines
+from ..files.formats import describe_failed_download
+from .entries import MAX_CELL, Entry, ReadOptions
+from .tables import HEADER_WITHIN_LINES, has_header, is_sequence_name, table_entries
+from .text import naming, read_lines
 
 log = logging.getLogger(__name__)
 
 _COMMENT_MARKS = (";", "#")
-_NOT_UTF8 = (
-    "it is not UTF-8 text (UTF-16 or an older code page, perhaps). "
-    "Save it as UTF-8; in Excel, as 'CSV UTF-8' or as a workbook"
-)
-
-
-def read_entries(path: Path, columns: Columns) -> Iterator[Entry]:
-    with naming(path):
-        yield from _entries(path, read_lines(path, columns), columns)
-
-
-@contextlib.contextmanager
-def naming(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except ProteinBertError as error:
-        raise ProteinBertError(f"cannot read {path}: {error}") from error
-
-
-def read_lines(path: Path, columns: Columns) -> Iterator[str]:
-    """Of a text file, compressed or not, or of the workbook's sheet that has those columns."""
-    if path == STDIN and sys.stdin.isatty():
-        raise ProteinBertError("nothing is piped into the command")
-    try:
-        source = sys.stdin.buffer if path == STDIN else path
-        with xopen(source, "rb", threads=0) as unpacked:
-            file = io.BufferedReader(cast(io.RawIOBase, unpacked))
-            head = file.peek(len(ZIP_MAGIC))
-            if head.startswith(OLD_OFFICE_MAGIC):
-                raise ProteinBertError(
-                    "it is an .xls workbook, or one with a password: save it as a plain .xlsx"
-                )
-            if head.startswith(ZIP_MAGIC):
-                yield from sheet_lines(file.read(), columns)
-                return
-            for line in io.TextIOWrapper(file, "utf-8"):
-                if "\0" in line:
-                    raise UnicodeError
-                yield line.removeprefix("\ufeff")  # joined files have one mark each
-    except UnicodeError as error:
-        raise ProteinBertError(_NOT_UTF8) from error
-    except EOFError as error:
-        raise ProteinBertError("it is cut off: the download or copy did not finish") from error
-    except Exception as error:  # each decompressor has its own class
-        raise ProteinBertError(str(error)) from error
-
-
-def _entries(path: Path, lines: Iterator[str], columns: Columns) -> Iterator[Entry]:
-    top = []
-    for line in lines:
-        top.append(line)
-        if line.strip() and not line.startswith(_COMMENT_MARKS):
-            break
-    if not "".join(top).strip():
-        raise ProteinBertError("it is empty")
-    if kind := describe_failed_download(top[-1].encode()):
-        raise ProteinBertError(f"it is {kind}, not a file of sequences")
-    is_fasta = top[-1].lstrip().startswith(">")
-    top += itertools.islice(lines, HEADER_WITHIN_LINES)
-    every_line = itertools.chain(top, lines)
-    if is_fasta and columns.labelled:
-        raise ProteinBertError("it is FASTA, which has no labels: use a table with a label column")
-    if is_fasta and columns != Columns():
-        raise ProteinBertError("it is FASTA, so --seq-column and --id-column do not apply")
-    if is_fasta:
-        return _fasta_entries(every_line)
-    if columns == Columns() and not has_header(top, columns) and is_bare_list(top):
-        return bare_entries(every_line)
-    return table_entries(path, every_line, columns)
-
-
-def _fasta_entries(lines: Iterable[str]) -> Iterator[Entry]:
-    content = (line.lstrip() for line in lines if line.strip())
-    uncommented = (line for line in content if not line.startswith(_COMMENT_MARKS))
-    for number, (title, text) in enumerate(SimpleFastaParser(uncommented), start=1):
-        first_word = next(iter(title.split()), "")
-        yield Entry(first_word, text, f"record {number}")
-
-
 # Spaces only between blocks of ten: any other could separate a name from its sequence.
 _SEQUENCE = re.compile(r"([A-Za-z.\-]{10} )*[A-Za-z.\-*]+")
 _WRAPPING_WIDTHS = (60, 70, 80)
+_NUCLEIC_HEADER = re.compile(r"\bmol:(na|dna|rna)\b")  # as in the PDB's list of chains
+
+
+def read_entries(path: Path, columns: ReadOptions) -> Iterator[Entry]:
+    columns.check()
+    with naming(path):
+        if columns.format and columns.format.lower() != "fasta":
+            from .other_formats import biopython_entries  # Bio.SeqIO is slow to import
+
+            _check_without_columns(columns.format, columns)
+            yield from biopython_entries(path, columns)
+        else:
+            yield from _entries(path, read_lines(path, columns), columns)
+
+
+def _entries(path: Path, lines: Iterator[str], options: ReadOptions) -> Iterator[Entry]:
+    top = list(itertools.islice(lines, HEADER_WITHIN_LINES))
+    if not any(map(_has_content, top)):  # a long preamble is counted, and not held
+        n_passed, line = next(((n, x) for n, x in enumerate(lines) if _has_content(x)), (0, ""))
+        passed = itertools.repeat("\n", n_passed)
+        lines = itertools.chain(passed, [line], lines)
+        first = line
+    else:
+        first = next(filter(_has_content, top))
+    if not first and not "".join(top).strip():
+        raise ProteinBertError("it is empty")
+    if kind := describe_failed_download(first.encode() or b"#"):
+        raise ProteinBertError(f"it is {kind}, not a file of sequences")
+    every_line = itertools.chain(top, lines)
+    if first.lstrip().startswith(">"):
+        _check_without_columns("FASTA", options)
+        return _fasta_entries(every_line, options.id_from)
+    if options.format:
+        raise ProteinBertError("--format is fasta, but it does not start with >")
+    if options.id_from in ("word", "header"):
+        raise ProteinBertError(
+            f"it has no FASTA headers for --id-from {options.id_from}. A table takes --id-column"
+        )
+    is_open = not (options.names_columns or options.labelled)
+    if is_open and not has_header([first], options) and is_bare_list([*top, first]):
+        return bare_entries(every_line)
+    return table_entries(path, every_line, options)
+
+
+def _has_content(line: str) -> bool:
+    return bool(line.strip()) and not line.lstrip().startswith(_COMMENT_MARKS)
+
+
+def _check_without_columns(kind: str, options: ReadOptions) -> None:
+    if options.labelled:
+        raise ProteinBertError(
+            f"it is {kind}, which has no labels: use a table with a label column"
+        )
+    if options.names_columns:
+        raise ProteinBertError(f"it is {kind}, so --seq-column and --id-column do not apply")
+
+
+def header_id(header: str, number: int, id_from: str | None) -> str:
+    if id_from == "number":
+        return f"row{number}"
+    return header.strip() if id_from == "header" else next(iter(header.split(maxsplit=1)), "")
+
+
+def _fasta_entries(lines: Iterable[str], id_from: str | None) -> Iterator[Entry]:
+    for number, (header, text, problem) in enumerate(_fasta_records(lines), start=1):
+        name, is_nucleic = header_id(header, number, id_from), _NUCLEIC_HEADER.search(header)
+        yield Entry(name, text, f"record {number}", problem, is_nucleic=bool(is_nucleic))
+
+
+def _fasta_records(lines: Iterable[str]) -> Iterator[tuple[str, str, str | None]]:
+    """Yield each header, text and problem. Biopython's parser hides spaces, and has no limit."""
+    header: str | None = None
+    problem: str | None = None
+    pieces: list[str] = []
+    size = 0
+    for number, line in enumerate(map(str.strip, lines), start=1):
+        if not line or line.startswith(_COMMENT_MARKS):
+            continue
+        residues, starts_record, next_header = line.partition(">")
+        pieces.append(residues)
+        size += len(residues)
+        if size > MAX_CELL:
+            raise ProteinBertError(
+                f"the record {str(header)[:40]!r} is past the limit of {MAX_CELL} characters"
+            )
+        if not starts_record:
+            continue
+        joined = None
+        if residues:
+            both = " and ".join(
+                header_id(str(text), 0, None)[:40] for text in (header, next_header)
+            )
+            joined = f"a header is inside line {number}, between {both}: add a line break before >"
+        if header is not None:
+            yield header, "\n".join(pieces), problem or joined
+        header, problem, pieces, size = next_header, joined, [], 0
+    if header is not None:
+        yield header, "\n".join(pieces), problem
 
 
 def is_bare_list(top: list[str]) -> bool:
-    first, *others = [line.strip() for line in top if line.strip()]
+    first, *others = dict.fromkeys(line.strip() for line in top if line.strip())
     is_heading = not first.isupper() and bool(others) and all(map(str.isupper, others))
     most_fit = sum(bool(_SEQUENCE.fullmatch(line)) for line in others) >= len(others) / 2
-    return bool(_SEQUENCE.fullmatch(first)) and most_fit and not is_heading
+    has_columns = any(not _SEQUENCE.fullmatch(x) and has_header([x], ReadOptions()) for x in others)
+    return bool(_SEQUENCE.fullmatch(first)) and most_fit and not is_heading and not has_columns
 
 
 def bare_entries(lines: Iterable[str]) -> Iterator[Entry]:
@@ -124,12 +139,15 @@ def bare_entries(lines: Iterable[str]) -> Iterator[Entry]:
             log.info("there is no header, so each line is a sequence, from %r on", text[:20])
         width = len(text.replace(" ", ""))
         widths[width] += 1
-        is_split = len(text.split()) > 1 and not _SEQUENCE.fullmatch(text)
-        problem = "more than one word, in a file of one sequence a line" if is_split else None
+        problem = None
+        if len(text.split(maxsplit=1)) > 1 and not _SEQUENCE.fullmatch(text):
+            problem = "more than one word, in a file of one sequence per line"
+        elif not text.isupper() and is_sequence_name(text):
+            problem = "a column's name, below the first line: remove any title above it"
         yield Entry(f"row{number}", text, f"line {at}", problem)
     widest = max(widths)
     if len(widths) == 2 and width < widest and widths[width] == 1 and widest in _WRAPPING_WIDTHS:
         raise ProteinBertError(
-            f"it could be one sequence wrapped at {widest}, or one sequence a line. Put a line "
+            f"it could be one sequence wrapped at {widest}, or one sequence per line. Put a line "
             "above it: >name for the first, or the word sequence for the second"
         )

@@ -2,19 +2,22 @@
 
 import contextlib
 import hashlib
+import itertools
 import json
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import IO, Any, NamedTuple
 
 from ..errors import ProteinBertError, bullet_list, warn
 from ..files.paths import PathLike, sequences_path
 from ..spec.tokens import SeqLen
-from .cleaning import SequenceCleaner
-from .entries import Columns, Entry
+from .cleaning import ALIGNMENT_SAMPLE, SequenceCleaner
+from .entries import MAX_CELL, MAX_ID, Entry, Label, ReadOptions
 from .readers import read_entries
+
+_ENOUGH_TO_REFUSE = 100  # invalid records; a huge wrong file is then not read to its end
 
 
 class Skipped(NamedTuple):
@@ -23,7 +26,9 @@ class Skipped(NamedTuple):
     reason: str
 
     def __str__(self) -> str:
-        return f"{self.place} ({self.id}): {self.reason}" if self.id else ": ".join(self[1:])
+        if self.id in ("", self.place):
+            return f"{self.place}: {self.reason}"
+        return f"{self.place} ({self.id[:80]}): {self.reason}"
 
 
 @dataclass
@@ -33,7 +38,7 @@ class Records:
     _spool: IO[str]
     ids: list[str] = field(default_factory=list)
     lengths: list[int] = field(default_factory=list)
-    labels: list[tuple[str, str]] = field(default_factory=list)  # place and text, if asked for
+    labels: list[tuple[str, Label]] = field(default_factory=list)  # place and text, if asked for
     skipped: list[Skipped] = field(default_factory=list)
     counts: dict[str, int] = field(default_factory=dict)  # see SequenceCleaner
     sha256: Any = field(default_factory=hashlib.sha256)  # of the sequences, a line each
@@ -59,57 +64,93 @@ class Records:
         return json.dumps([record._asdict() for record in self.skipped], ensure_ascii=False)
 
 
-@contextlib.contextmanager
 def open_records(
     path: PathLike,
     *,
     seq_len: SeqLen = "auto",
     skip_invalid: bool = False,
-    columns: Columns | None = None,
-) -> Iterator[Records]:
+    columns: ReadOptions | None = None,
+) -> contextlib.AbstractContextManager[Records]:
     """Read `path` once, so that a pipe works too, and refuse it if a record is invalid."""
-    source = sequences_path(path)
-    cleaner = SequenceCleaner(seq_len)
+    source, options = sequences_path(path), columns or ReadOptions()
+    entries = read_entries(source, options)
+    return checked_records(str(source), entries, seq_len, skip_invalid, options.labelled)
+
+
+@contextlib.contextmanager
+def checked_records(
+    source: str, entries: Iterable[Entry], seq_len: SeqLen, skip_invalid: bool, labelled: bool
+) -> Iterator[Records]:
+    """Every entry ends up either among the records or in their list of skipped ones."""
+    sample, entries = _look_ahead(iter(entries))
+    cleaner = SequenceCleaner(seq_len, [entry.text for entry in sample if not entry.problem])
     first_seen: dict[str, tuple[str, int]] = {}  # an id's place, and a hash of its contents
     repeats = []
     with tempfile.TemporaryFile("w+", encoding="ascii") as spool:
         records = Records(spool)
-        for entry in read_entries(source, columns or Columns()):
-            contents = hash((entry.text, entry.label))
-            if entry.id in first_seen:
-                first_place, first_contents = first_seen[entry.id]
-                if contents != first_contents:
-                    repeats.append(f"{entry.id}: {first_place} and {entry.place}")
-                entry = entry._replace(problem=f"a copy of {first_place}")
+        for entry in entries:
+            if len(entry.id) > MAX_ID:
+                problem = f"its id has {len(entry.id)} characters, and the limit is {MAX_ID}"
+                entry = entry._replace(id=f"{entry.id[:40]}...", problem=problem)
             elif entry.id:
-                first_seen[entry.id] = entry.place, contents
+                contents = hash((entry.text.replace("\n", ""), entry.label))
+                place, first_contents = first_seen.setdefault(entry.id, (entry.place, contents))
+                if contents != first_contents:
+                    repeats.append(f"{entry.id[:80]}: {place} and {entry.place}")
+                if place != entry.place:
+                    entry = entry._replace(problem=f"a copy of {place}")
             try:
                 records.add(entry.id, _residues(entry, cleaner))
-                if columns and columns.labelled:
+                if labelled:
                     records.labels.append((entry.place, entry.label))
             except ProteinBertError as error:
                 records.skipped.append(Skipped(entry.id, entry.place, str(error)))
-
-        invalid = bullet_list([str(record) for record in records.skipped])
-        if repeats:
-            raise ProteinBertError(
-                f"{source} repeats ids, for records that differ:\n{bullet_list(repeats)}\n"
-                "Give each its own id, which is a FASTA header's first word or a table's "
-                "--id-column. --skip-invalid cannot choose between them"
-            )
-        if not records.ids:
-            raise ProteinBertError(f"{source} has no valid records\n{invalid}".rstrip())
-        if records.skipped and not skip_invalid:
-            raise ProteinBertError(
-                f"{source} has invalid records:\n{invalid}\n"
-                "Correct them, or pass --skip-invalid to go on without them"
-            )
-        for record in records.skipped:
-            warn(f"skipped {record}")
-        cleaner.report()
+            if len(repeats if skip_invalid else records.skipped) >= _ENOUGH_TO_REFUSE:
+                break
+        _refuse_if_invalid(source, records, repeats, skip_invalid)
+        warn_of_skipped(source, records.skipped)
+        cleaner.report(source)
         records.counts = dict(cleaner.counts)
         spool.flush()
         yield records
+
+
+def warn_of_skipped(source: str, skipped: Sequence[Skipped]) -> None:
+    if skipped:
+        listed = bullet_list([str(record) for record in skipped])
+        warn(f"{source}: skipped {len(skipped)} of its records:\n{listed}")
+
+
+def _look_ahead(entries: Iterator[Entry]) -> tuple[list[Entry], Iterator[Entry]]:
+    sample, size = [], 0
+    for entry in entries:
+        sample.append(entry)
+        size += len(entry.text) + len(entry.id) + len(entry.label)
+        if len(sample) == ALIGNMENT_SAMPLE or size > 10 * MAX_CELL:
+            break
+    return sample, itertools.chain(sample, entries)
+
+
+def _refuse_if_invalid(
+    source: str, records: Records, repeats: list[str], skip_invalid: bool
+) -> None:
+    invalid = bullet_list([str(record) for record in records.skipped])
+    if repeats:
+        raise ProteinBertError(
+            f"{source} repeats ids, for records that differ:\n{bullet_list(repeats)}\n"
+            "An id is a FASTA header's first word, or a table's --id-column. Pass --id-from header "
+            "to use whole headers, or --id-from number to number the records. --skip-invalid "
+            "cannot choose between them"
+        )
+    if not skip_invalid and len(records.skipped) >= _ENOUGH_TO_REFUSE:
+        invalid += f", up to {records.skipped[-1].place}, where checking stopped"
+    elif not records.ids:
+        raise ProteinBertError(f"{source} has no valid records\n{invalid}".rstrip())
+    if records.skipped and not skip_invalid:
+        raise ProteinBertError(
+            f"{source} has invalid records:\n{invalid}\n"
+            "Correct them, or pass --skip-invalid to go on without them"
+        )
 
 
 def _residues(entry: Entry, cleaner: SequenceCleaner) -> str:
@@ -117,4 +158,4 @@ def _residues(entry: Entry, cleaner: SequenceCleaner) -> str:
         raise ProteinBertError(entry.problem)
     if not entry.id:
         raise ProteinBertError("no id")
-    return cleaner.clean(entry.text)
+    return cleaner.clean(entry.text, entry.id, entry.is_nucleic)

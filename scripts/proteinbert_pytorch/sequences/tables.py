@@ -1,25 +1,46 @@
 """Finds the header and the columns of a delimited table. Every cell stays text."""
 
-import csv
+import importlib.util
 import itertools
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..errors import ProteinBertError, warn
-from ..spec.tokens import MAX_RESIDUES
-from .entries import Columns, Entry
+from .entries import MAX_CELL, MAX_COLUMNS, MAX_LINE, Entry, ReadOptions
 
 log = logging.getLogger(__name__)
 
+Columns = ReadOptions  # its name in the first release
+
 _DELIMITERS = ",\t;|"
 HEADER_WITHIN_LINES = 30
-# Both are matched against names in lower case, less spaces and punctuation.
-_SEQUENCE_NAME = re.compile(r"(protein|peptide|aa|aminoacid)?seq(uence)?s?(aa)?|peptide|primary")
-_ID_NAMES = ("id", "seqid", "sequenceid", "proteinid", "identifier", "accession", "entry", "name")
-_LABEL_NAMES = ("label", "labels", "target", "class", "y")
+_EXCEL_CELL = 32_767
+# These are matched against names in lower case, without spaces and punctuation.
+_SEQUENCE_NAME = re.compile(
+    r"(protein|peptide|aa|aminoacid)?seq(uence)?s?(aa)?|peptide|primary|(蛋白质?|氨基酸)?序列"
+)
+_ID_NAMES = (
+    *("id", "seqid", "sequenceid", "proteinid", "identifier", "accession", "entry", "name"),
+    "编号",
+)
+_LABEL_NAMES = ("label", "labels", "target", "class", "y", "标签")
+_LIKE_A_RECORD = re.compile(r"[A-Z]{3,}\*?|[a-z]{20,}\*?|([A-Z]\d+[A-Z*]\W?)+")
+
+
+def _own_csv() -> Any:
+    """Load a second copy of the csv reader, since its limit on a cell is the whole process's."""
+    spec = importlib.util.find_spec("_csv")
+    assert spec and spec.loader
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    module.field_size_limit(MAX_CELL)
+    return module
+
+
+_csv = _own_csv()
 
 
 class _Header(NamedTuple):
@@ -28,93 +49,186 @@ class _Header(NamedTuple):
     names: list[str]
 
 
-def table_entries(path: Path, lines: Iterator[str], columns: Columns) -> Iterator[Entry]:
+class Layout(NamedTuple):
+    """Which column holds what."""
+
+    sequence: int
+    id: int | None
+    label: int | None
+
+
+def table_entries(path: Path, lines: Iterator[str], columns: ReadOptions) -> Iterator[Entry]:
     top = list(itertools.islice(lines, HEADER_WITHIN_LINES))
-    line_number = 1
+    header = _find_header(path, top, columns)
+    at = find_columns(header.names, columns)
+    _check_lines_above(path, top, header, at.sequence)
+    body = itertools.chain(top[header.lines_above + 1 :], lines)
+    rows = _rows(body, header.delimiter, first_line=header.lines_above + 2)
+    for number, (line_number, row) in enumerate(rows, start=1):
+        cells = row + [""] * (len(header.names) - len(row))
+        yield Entry(
+            id=f"row{number}" if at.id is None else cells[at.id],
+            text=cells[at.sequence],
+            place=f"data row {number}, line {line_number}",
+            problem=_row_problem(cells, header.names, at.sequence),
+            label="" if at.label is None else cells[at.label],
+        )
+
+
+def has_header(top: list[str], columns: ReadOptions) -> bool:
+    return any(_matches(_split(line, i).names, columns.sequence) for i, line in enumerate(top))
+
+
+def is_sequence_name(text: str) -> bool:
+    return bool(_matches([text], None))
+
+
+def find_columns(names: list[str], options: ReadOptions) -> Layout:
+    """Choose among a table's or a DataFrame's columns. No column is taken for two things."""
+    sequence_at = _only(_named(names, options.sequence), names, "--seq-column")
+    label_at = _label_index(names, options.label) if options.labelled else None
+    if label_at == sequence_at:
+        raise ProteinBertError(f"{names[sequence_at]!r} cannot hold both sequences and labels")
+    if options.id is not None:
+        return Layout(sequence_at, _only(_named(names, options.id), names, "--id-column"), label_at)
+    for usual in () if options.id_from == "number" else _ID_NAMES:
+        if found := [i for i in _matches(names, usual) if i not in (sequence_at, label_at)]:
+            id_at = _only(found, names, "--id-column")
+            log.info("ids come from column %r", names[id_at])
+            return Layout(sequence_at, id_at, label_at)
+    if len(names) > 1 and not options.labelled and not options.id_from:
+        log.info("the ids are row1, row2, ...; --id-column takes them from a column")
+    return Layout(sequence_at, None, label_at)
+
+
+def _rows(lines: Iterable[str], delimiter: str, first_line: int) -> Iterator[tuple[int, list[str]]]:
+    """Yield each row that has anything in it, with the line that it starts on."""
+    line_number, size = first_line, 0
+
+    def metered() -> Iterator[str]:
+        nonlocal size
+        for line in lines:
+            size += len(line)
+            if size > MAX_LINE:
+                raise _csv.Error(f"the row is past the limit of {MAX_LINE} characters")
+            yield line
+
+    reader = _csv.reader(metered(), delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
-        header = _find_header(top, columns)
-        if any(line.strip() for line in top[: header.lines_above]):
-            warn(
-                f"{path}: the header is on line {header.lines_above + 1}; what is above is ignored"
-            )
-        sequence_at, id_at = _column_indices(header.names, columns)
-        label_at = _label_index(header.names, columns.label) if columns.labelled else None
-        body = itertools.chain(top[header.lines_above + 1 :], lines)
-        rows = csv.reader(body, delimiter=header.delimiter, skipinitialspace=True, strict=True)
-        first_line = line_number = header.lines_above + 2
-        row_numbers = itertools.count(1)
-        for row in rows:
-            cells = [cell.strip() for cell in row] + [""] * (len(header.names) - len(row))
-            if any(cells):
-                number = next(row_numbers)
-                yield Entry(
-                    id=f"row{number}" if id_at is None else cells[id_at],
-                    text=cells[sequence_at],
-                    place=f"data row {number}, line {line_number}",
-                    problem=_row_problem(cells, header.names),
-                    label="" if label_at is None else cells[label_at],
-                )
-            line_number = first_line + rows.line_num
-    except csv.Error as error:
-        raise ProteinBertError(f"line {line_number}: {error}. Check its quotes") from error
+        for row in reader:
+            _check_width(len(row), line_number)
+            if any(cells := [cell.strip() for cell in row]):
+                yield line_number, cells
+            line_number, size = first_line + reader.line_num, 0
+    except _csv.Error as error:
+        raise _unreadable(error, line_number) from error
 
 
-def has_header(top: list[str], columns: Columns) -> bool:
-    try:
-        return any(_matches(_split(line, 0).names, columns.sequence) for line in top)
-    except csv.Error:
-        return False
+def _unreadable(error: Exception, line_number: int) -> ProteinBertError:
+    problem = str(error)
+    if "field limit" in problem:
+        problem = f"a cell is past the limit of {MAX_CELL} characters"
+    return ProteinBertError(f"line {line_number}: {problem}. Check its quotes")
 
 
-def _row_problem(cells: list[str], names: list[str]) -> str | None:
+def _check_width(n_cells: int, line_number: int) -> None:
+    if n_cells > MAX_COLUMNS:
+        raise ProteinBertError(f"line {line_number} is past the limit of {MAX_COLUMNS} columns")
+
+
+def _row_problem(cells: list[str], names: list[str], sequence_at: int) -> str | None:
     if cells == names:
         return "the header again"  # or "seq" would pass for a peptide
     if any(cells[len(names) :]):
         return f"{len(cells)} cells, but the header has {len(names)}"
+    if len(cells[sequence_at]) == _EXCEL_CELL:
+        return f"exactly {_EXCEL_CELL} characters, which is where Excel cuts a cell: use FASTA"
     return None
 
 
-def _find_header(top: list[str], columns: Columns) -> _Header:
+def _find_header(path: Path, top: list[str], options: ReadOptions) -> _Header:
     splits = [_split(line, index) for index, line in enumerate(top)]
-    candidates = [split for split in splits if _matches(split.names, columns.sequence)]
+    filled = [split for split in splits if any(split.names)]
+    wanted = options.sequence
+    if wanted and wanted.isdecimal() and not (filled and wanted in filled[0].names):
+        return _header_of_numbered_column(path, filled, int(wanted))
+    candidates = [split for split in filled if _matches(split.names, wanted)]
     if not candidates:
-        widest = max(splits, key=lambda split: sum(map(bool, split.names)))
-        wanted = repr(columns.sequence) if columns.sequence else "seq or sequence"
-        lacks_labels = columns.labelled and not _label_indices(widest.names, columns.label)
-        raise ProteinBertError(
-            f"it does not start with > as FASTA does, and as a table it has no column called "
-            f"{wanted}. Columns found: {_show(widest.names)}. Name one with --seq-column"
-            + ", and one with --label-column"
-            * lacks_labels
-        )
+        raise _no_sequence_column(filled, options)
     # A lone "Sequences" above a wider header is a title.
-    return next((header for header in candidates if any(header.names[1:])), candidates[0])
+    header = next((header for header in candidates if any(header.names[1:])), candidates[0])
+    if len(header.names) == 1 and header.names[0].isupper() and not wanted:
+        warn(f"{path}: {header.names[0]} is read as the column's name, not as a peptide")
+    return header
+
+
+def _header_of_numbered_column(path: Path, filled: list[_Header], number: int) -> _Header:
+    """Take the first line that is wide enough, unless that line is itself a record."""
+    wide = [split for split in filled if 1 <= number <= len(split.names)]
+    if not wide:
+        raise ProteinBertError(
+            f"--seq-column is {number}, but it has no such column; the first is 1"
+        )
+    first, *below = (split.names[number - 1] for split in wide[:2])
+    is_like_next = any(text.islower() and text.isalpha() and first.islower() for text in below)
+    if is_sequence_name(first) or not (_LIKE_A_RECORD.fullmatch(first) or is_like_next):
+        return wide[0]
+    warn(f"{path} seems to have no header, so {first[:20]!r} is read as the first sequence")
+    names = [str(n) for n in range(1, len(wide[0].names) + 1)]
+    return _Header(wide[0].lines_above - 1, wide[0].delimiter, names)
+
+
+def _no_sequence_column(filled: list[_Header], options: ReadOptions) -> ProteinBertError:
+    widest = max(filled, key=lambda split: sum(map(bool, split.names)), default=_Header(0, ",", []))
+    n_alike = sum(len(split.names) == len(widest.names) for split in filled)
+    is_one_heading = len(widest.names) == 1 and len(widest.names[0].split()) <= 2
+    is_table = is_one_heading or (len(widest.names) > 1 and 2 * n_alike >= len(filled))
+    wanted = repr(options.sequence) if options.sequence else "seq or sequence"
+    fix = "Name one with --seq-column"
+    if options.labelled and not _label_indices(widest.names, options.label):
+        fix += ", and one with --label-column"
+    if is_table:
+        fix = f"Columns found: {_show(widest.names)}. {fix}"
+    return ProteinBertError(
+        f"it does not start with > as FASTA does, and as a table it has no column called {wanted}. "
+        f"{fix}. For another format, such as genbank or stockholm, pass --format NAME"
+    )
+
+
+def _check_lines_above(path: Path, top: list[str], header: _Header, sequence_at: int) -> None:
+    """A title above the header is passed over. A record there would vanish, so it is refused."""
+    above = top[: max(header.lines_above, 0)]
+    for index, line in enumerate(above):
+        cells = _split(line, index).names
+        if len(cells) == len(header.names) and _LIKE_A_RECORD.fullmatch(cells[sequence_at]):
+            raise ProteinBertError(
+                f"line {index + 1} looks like a record, but the first line that could be a header "
+                f"is line {header.lines_above + 1}. Put the header at the top"
+            )
+    if any(line.strip() for line in above):
+        warn(f"{path}: the header is on line {header.lines_above + 1}; what is above is ignored")
 
 
 def _split(line: str, index: int) -> _Header:
-    """The line as a header, by the delimiter that gives it the most cells."""
-    # The default would fail the whole file over a sequence that is only too long.
-    csv.field_size_limit(max(csv.field_size_limit(), 100 * MAX_RESIDUES))
-    options = []
+    """Split the line as a header, by the delimiter that gives it the most cells."""
+    options, failure = [], None
     for delimiter in _DELIMITERS:
-        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+        try:
+            cells: list[str] = next(
+                _csv.reader([line], delimiter=delimiter, skipinitialspace=True), []
+            )
+        except _csv.Error as error:
+            failure = error
+            continue
+        # Too wide a split is a cell's own content, such as a long protein's labels.
+        if len(cells) > MAX_COLUMNS and index:
+            continue
+        _check_width(len(cells), index + 1)
         options.append(_Header(index, delimiter, [cell.strip() for cell in cells]))
+    if not options:
+        raise _unreadable(failure or ValueError("it has too many columns"), index + 1)
     # A TSV's names may hold commas, but a CSV's hold no tabs.
     return max(options, key=lambda h: (h.delimiter == "\t" and len(h.names) > 1, len(h.names)))
-
-
-def _column_indices(names: list[str], columns: Columns) -> tuple[int, int | None]:
-    sequence_at = _only(_matches(names, columns.sequence), names, "--seq-column")
-    if columns.id is not None:
-        return sequence_at, _only(_matches(names, columns.id), names, "--id-column")
-    for usual in _ID_NAMES:
-        if found := _matches(names, usual):
-            id_at = _only(found, names, "--id-column")
-            log.info("ids come from column %r", names[id_at])
-            return sequence_at, id_at
-    if len(names) > 1 and not columns.labelled:
-        log.info("the ids are row1, row2, ...; --id-column takes them from a column")
-    return sequence_at, None
 
 
 def _label_index(names: list[str], wanted: str | None) -> int:
@@ -128,21 +242,32 @@ def _label_index(names: list[str], wanted: str | None) -> int:
 
 
 def _label_indices(names: list[str], wanted: str | None) -> list[int]:
-    return [i for name in ([wanted] if wanted else _LABEL_NAMES) for i in _matches(names, name)]
+    return [i for name in ([wanted] if wanted else _LABEL_NAMES) for i in _named(names, name)]
+
+
+def _named(names: list[str], wanted: str | None) -> list[int]:
+    """Find a column by its name or, if none has that name, by its number from 1."""
+    found = _matches(names, wanted)
+    if not found and wanted and wanted.isdecimal() and 1 <= int(wanted) <= len(names):
+        return [int(wanted) - 1]
+    return found
 
 
 def _matches(names: list[str], wanted: str | None) -> list[int]:
-    """Where the wanted column is; for None, where a column has a usual name for sequences."""
+    """Find the wanted name or, for None, any usual name of a column of sequences."""
+    short = {i: _plain(name) for i, name in enumerate(names) if len(name) <= 200}
     if wanted is None:
-        return [i for i, name in enumerate(names) if _SEQUENCE_NAME.fullmatch(_plain(name))]
+        return [i for i, name in short.items() if _SEQUENCE_NAME.fullmatch(name)]
     exact = [i for i, name in enumerate(names) if name == wanted]
-    return exact or [i for i, name in enumerate(names) if _plain(name) == _plain(wanted)]
+    return exact or [i for i, name in short.items() if name and name == _plain(wanted)]
 
 
 def _only(found: list[int], names: list[str], option: str) -> int:
     if len(found) != 1:
         fitting = f"{_show([names[i] for i in found])} all fit" if found else "no column fits"
-        raise ProteinBertError(f"{fitting} {option}. Name one of: {_show(names)}")
+        raise ProteinBertError(
+            f"{fitting} {option}. Give the name, or the number from 1, of one of: {_show(names)}"
+        )
     return found[0]
 
 

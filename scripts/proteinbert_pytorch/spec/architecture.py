@@ -19,7 +19,22 @@ _MAX_DILATION = 1000  # no array's size bounds it
 
 @dataclass(frozen=True)
 class ModelConfig:
-    """The defaults are the published model's sizes."""
+    """The network's sizes. The defaults are the published model's.
+
+    Args:
+        n_annotations: the number of GO annotations, in and out.
+        d_seq: the width of each position's vector.
+        d_global: the width of the protein's vector.
+        n_blocks: the number of blocks.
+        n_heads: the attention heads per block.
+        d_key: the width of a head's keys.
+        kernel_size: the width of both convolutions.
+        dilation: the wide convolution's step.
+
+    Example:
+        >>> len(pb.ProteinBERT(pb.ModelConfig(n_annotations=10, n_blocks=2)).blocks)
+        2
+    """
 
     n_annotations: int = 8943
     d_seq: int = 128
@@ -157,3 +172,10 @@ def select_layers(config: ModelConfig, choice: str, per_residue: bool) -> list[L
             f"{choice} has one vector a protein: leave out --per-residue and --mean-pool"
         )
     return [layer]
+
+
+def first_doubling(start: int, n_tokens: int) -> int:
+    """Double a padded length until it holds that many tokens, as the original's evaluation does."""
+    while start < n_tokens:
+        start *= 2
+    return start

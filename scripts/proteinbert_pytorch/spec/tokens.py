@@ -16,6 +16,7 @@ from .architecture import (
     OTHER,
     PAD,
     START,
+    first_doubling,
 )
 
 MAX_RESIDUES = 100_000
@@ -44,7 +45,19 @@ def as_sequence_list(seqs: Iterable[str]) -> list[str]:
 
 
 def tokenize_seqs(seqs: Iterable[str], seq_len: int) -> NDArray[np.int32]:
-    """START, residues, END, then PAD up to `seq_len`, exactly as the original does it."""
+    """Turn sequences into tokens exactly as the original does. Nothing is cleaned.
+
+    Args:
+        seqs: a list, array or Series of upper-case sequences.
+        seq_len: the length of each row, which must be 2 more than the longest sequence, or more.
+
+    Returns:
+        A (sequences, seq_len) array: START, the residues, END, and then PAD.
+
+    Example:
+        >>> pb.tokenize_seqs(["ACD"], 6).tolist()
+        [[23, 0, 1, 2, 24, 25]]
+    """
     seqs = as_sequence_list(seqs)
     if any(seq != seq.upper() for seq in seqs):
         warn("lower-case letters become <OTHER>, as in the original; use str.upper() first")
@@ -90,8 +103,5 @@ def padded_length(n_residues: int, seq_len: SeqLen, first: int = FIRST_AUTO_SEQ_
     if seq_len == "fit":
         return needed
     if seq_len == "auto":
-        length = first
-        while length < needed:
-            length *= 2
-        return length
+        return first_doubling(first, needed)
     return seq_len

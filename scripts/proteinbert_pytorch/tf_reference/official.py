@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..files.paths import PathLike
-from ..spec.architecture import ModelConfig
 from ..spec.tokens import SeqLen, padded_length
 from ..weights.export import official_sizes, write_official
 from ..weights.match_shapes import Hints
@@ -30,7 +29,7 @@ from proteinbert.conv_and_global_attention_model import (
 class Official:
     framework, precision = "TensorFlow", "fp32"
 
-    def __init__(self, source: PathLike | None, dilation: int = ModelConfig.dilation) -> None:
+    def __init__(self, source: PathLike | None, dilation: int | None = None) -> None:
         tf.config.experimental.enable_tensor_float_32_execution(False)
         self.weights = read_official(source, Hints(dilation))
         self.weights.announce()

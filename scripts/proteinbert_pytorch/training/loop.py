@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from ..errors import ProteinBertError
+from ..runtime.device import computing_in, seeded
 from ..runtime.distributed import ALONE, World
 from ..runtime.fast_cpu import lanes
 from ..runtime.fast_cpu.subnormals import run_flushed
@@ -23,12 +24,12 @@ class Objective(Protocol):
     """The data and the loss of one stage."""
 
     def training_batches(self, random: np.random.RandomState) -> Sequence[Sequence[Any]]:
-        """One epoch's."""
+        """Draw one epoch's batches."""
 
     def validation_batches(self) -> Sequence[Sequence[Any]]: ...
 
     def losses(self, batch: Sequence[Any], *, training: bool) -> Iterator[Tensor]:
-        """The sum of these records' losses, in parts. `batch` may be a share of one, or empty."""
+        """Yield these records' summed loss, in parts. `batch` may be a share of one, or empty."""
 
 
 class Trainer:
@@ -80,8 +81,9 @@ class Trainer:
         self._model.load_state_dict(state["trained"], strict=False)
 
     def train_step(self, objective: Objective, batch: Sequence[Any]) -> float:
-        """One update, from the mean loss of these records, however many processes share them."""
-        return run_flushed(lambda: self._update(objective, batch), self._device)
+        """Update once from these records' mean loss, however many processes share them."""
+        with computing_in("fp32", self._device):  # the head and the backward pass too
+            return run_flushed(lambda: self._update(objective, batch), self._device)
 
     def _update(self, objective: Objective, batch: Sequence[Any]) -> float:
         trained, parts = list(self._trained.values()), []
@@ -90,7 +92,7 @@ class Trainer:
             return part.detach(), torch.autograd.grad(part / len(batch), trained, allow_unused=True)
 
         losses = objective.losses(self._world.share(batch), training=True)
-        n_lanes = lanes.count(self._device)
+        n_lanes = lanes.count_for(self._model)
         # Added here, in order: a sum in the order in which lanes finish would not repeat exactly.
         for part, gradients in lanes.run_lazily(differentiate, losses, n_lanes):
             parts.append(part)
@@ -104,7 +106,8 @@ class Trainer:
     def validation_loss(self, objective: Objective) -> float:
         batches = objective.validation_batches()
         mine = self._world.share(batches)
-        parts = [part for batch in mine for part in objective.losses(batch, training=False)]
+        with computing_in("fp32", self._device):
+            parts = [part for batch in mine for part in objective.losses(batch, training=False)]
         return self._total(parts) / sum(map(len, batches))
 
     def _enter(self, number: int, keep_adam: bool = False) -> None:
@@ -125,11 +128,11 @@ class Trainer:
         stage, schedule = self._stage, self._schedule
         # Seeded by its place in the run, so that a resumed epoch draws what it would have drawn.
         random = np.random.RandomState([self._seed, self._number, schedule.epochs_done])
-        torch.manual_seed(random.randint(2**31) + self._world.rank)
+        dropout_seed = random.randint(2**31) + self._world.rank
         batches = objective.training_batches(random)
         total = 0.0
         title = f"{stage.name}, epoch {schedule.epochs_done + 1}"
-        with passing_progress(len(batches), title) as bar:
+        with seeded(dropout_seed, self._device), passing_progress(len(batches), title) as bar:
             for batch in batches:
                 loss = self.train_step(objective, batch)
                 self._on_step(stage, loss)
@@ -153,13 +156,13 @@ class Trainer:
         return {name: value.detach().cpu().clone() for name, value in self._trained.items()}
 
     def _total(self, parts: list[Tensor]) -> float:
-        """Over all processes, which therefore all decide alike."""
+        """Add over all processes, so that they all decide alike."""
         loss = sum(self._world.gather(sum(map(float, parts))))
         if not math.isfinite(loss):
             raise ProteinBertError(
                 f"the loss became {'NaN' if math.isnan(loss) else 'infinite'} in stage "
                 f"{self._stage.name}, epoch {self._schedule.epochs_done + 1}, so training stopped. "
-                "Lower the learning rate, rescale numeric labels, or use fp32"
+                "Lower the learning rate, leave out --raw-labels, or use fp32"
             )
         return loss
 

@@ -2,10 +2,12 @@
 
 import math
 import typing
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
 from ..errors import ProteinBertError
+from ..sequences.entries import ENCODING_HELP, FORMAT_HELP, ID_FROM_HELP
 from ..spec.tasks import KINDS
 
 _RANGES = {
@@ -25,8 +27,12 @@ class Stage(NamedTuple):
 
 
 def setting(default: Any, help: str) -> Any:
-    """A field that is also a flag and a YAML key."""
+    """Make a field that is also a flag and a YAML key."""
     return field(default=default, metadata={"help": help})
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
 
 
 def value_type(annotation: Any) -> type:
@@ -39,7 +45,7 @@ class Inputs:
     valid: str | None = setting(None, "another (default: a tenth of --train is held out)")
     test: str | None = setting(None, "another, scored at the end")
     task: str | None = setting(None, ", ".join(KINDS))
-    per_residue: bool = setting(False, "one label a residue")
+    per_residue: bool = setting(False, "one label per residue")
     weights: str | None = setting(None, "a weights file, or seeded (default: the published ones)")
     seq_column: str | None = setting(None, "the column of sequences")
     id_column: str | None = setting(None, "the column of ids")
@@ -50,6 +56,9 @@ class Inputs:
     benchmark: str | None = setting(None, "a benchmark's name, in place of the files and the task")
     data_dir: str | None = setting(None, "the benchmark's folder (default: download it)")
     max_records: int | None = setting(None, "use a random sample of each set, for a trial run")
+    encoding: str | None = setting(None, ENCODING_HELP)
+    id_from: str | None = setting(None, ID_FROM_HELP)
+    raw_labels: bool = setting(False, "as the original: numbers unscaled, classes in text order")
 
     def __post_init__(self) -> None:
         if self.max_records is not None and self.max_records < 1:
@@ -63,7 +72,7 @@ class Recipe:
     max_epochs: int = setting(40, "the most epochs in each of stages 1 and 2")
     final_epochs: int = setting(1, "epochs in stage 3, at twice seq_len and half the batch size")
     seq_len: int = setting(512, "padded length; longer records are left out, and counted")
-    batch_size: int = setting(32, "records a step")
+    batch_size: int = setting(32, "records per step")
     head_stage: bool = setting(True, "begin with stage 1; untrained weights do better without")
     head_lr: float = setting(1e-2, "learning rate of stage 1, which trains the head alone")
     lr: float = setting(1e-4, "learning rate of stage 2, which trains everything")
@@ -84,7 +93,20 @@ class Recipe:
             Stage("all", False, self.lr, self.seq_len, self.batch_size, self.max_epochs),
             Stage("long", False, self.final_lr, 2 * self.seq_len, half_batch, self.final_epochs),
         ]
-        return [stage for stage in stages[not self.head_stage :] if stage.max_epochs]
+        if not self.head_stage:
+            del stages[0]
+        return [stage for stage in stages if stage.max_epochs]
+
+    def check_all_apply(self, given: Mapping[str, Any]) -> None:
+        """Refuse a setting that was changed for a stage that does not run."""
+        idle = {}
+        if not self.head_stage:
+            idle = dict.fromkeys(("head_lr", "feature_cache_mb"), "--no-head-stage")
+        if not self.final_epochs:
+            idle["final_lr"] = "--final-epochs 0"
+        for name, cause in idle.items():
+            if given.get(name) is not None and getattr(self, name) != getattr(Recipe, name):
+                raise ProteinBertError(f"{flag(name)} has no effect with {cause}: leave it out")
 
 
 @dataclass(frozen=True)
@@ -95,6 +117,9 @@ class PretrainingInputs:
     seq_column: str | None = setting(None, "a table's column of sequences")
     id_column: str | None = setting(None, "a table's column of ids")
     skip_invalid: bool = setting(False, "list invalid records and go on without them")
+    encoding: str | None = setting(None, ENCODING_HELP)
+    format: str | None = setting(None, FORMAT_HELP)
+    id_from: str | None = setting(None, ID_FROM_HELP)
 
 
 @dataclass(frozen=True)
@@ -102,7 +127,7 @@ class Pretraining:
     """The defaults are the original's, except that it trained until it was stopped."""
 
     max_epochs: int = setting(10, "epochs; each ends with a checkpoint and the held-out loss")
-    steps_per_epoch: int = setting(100, "batches an epoch, drawn at random")
+    steps_per_epoch: int = setting(100, "batches per epoch, drawn at random")
     seq_len: int | None = setting(None, "one length, in place of 128, 512 and 1024")
     batch_size: int | None = setting(None, "in place of 128, 64 and 32 for those lengths")
     lr: float = setting(2e-4, "learning rate")
@@ -114,7 +139,7 @@ class Pretraining:
         _check(self)
 
     def batch_sizes(self) -> dict[int, int]:
-        """For each seq_len."""
+        """Return the batch size for each seq_len."""
         usual = {128: 128, 512: 64, 1024: 32}
         lengths = [self.seq_len] if self.seq_len else usual
         return {length: self.batch_size or usual.get(length, 32) for length in lengths}

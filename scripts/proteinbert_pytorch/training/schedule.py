@@ -4,6 +4,7 @@ PyTorch's scheduler waits an epoch longer for the same patience, and its thresho
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -48,3 +49,11 @@ class Schedule:
     def stops_early(self) -> bool:
         """Only then are the best weights restored: a stage that runs out keeps its last."""
         return self.epochs_since_best >= STOP_PATIENCE
+
+
+def kept_loss(history: Sequence[Epoch], stage: str) -> float:
+    """Return the validation loss of the weights that a finished stage handed on."""
+    schedule, losses = Schedule(0), [epoch.valid_loss for epoch in history if epoch.stage == stage]
+    for loss in losses:
+        schedule.end_epoch(loss, adaptive=True)
+    return schedule.best_loss if schedule.stops_early else losses[-1]

@@ -10,13 +10,31 @@ import yaml
 
 from ..errors import ProteinBertError, bullet_list
 from ..files.formats import RUN, VERSIONS
+from ..files.outputs import differences
 from ..files.paths import PathLike, input_path
 from .recipe import value_type
 
-_PATHS = ("input", "train", "valid", "test", "data_dir", "weights")
+MADE_FROM = "made_from"
+PATHS = ("input", "train", "valid", "test", "data_dir", "weights")
 
 
 def read_yaml(path: PathLike) -> dict[str, Any]:
+    """Read a config file, or the settings of a run."""
+    values = _load(path)
+    values.pop(MADE_FROM, None)
+    values.pop("format_version", None)
+    return {key.replace("-", "_"): v for key, v in values.items() if v not in ("", "null", "~")}
+
+
+def read_run_settings(path: Path) -> tuple[dict[str, Any], dict[str, str] | None]:
+    """Return a run's settings, and the digests of its inputs, which version 1 did not keep."""
+    values, stored = read_yaml(path), _load(path)
+    if stored.get("format_version") == "1" and "per_residue" in values:
+        values["raw_labels"] = "true"  # version 1 of fine-tuning never scaled or reordered labels
+    return values, stored.get(MADE_FROM)
+
+
+def _load(path: PathLike) -> dict[str, Any]:
     source = input_path(path, "the settings file")
     try:
         # Every value stays text until its setting's type is known: `yes` may be a label.
@@ -27,13 +45,13 @@ def read_yaml(path: PathLike) -> dict[str, Any]:
         raise ProteinBertError(f"{source} is empty: give it settings, or leave out --config")
     if not isinstance(values, dict):
         raise ProteinBertError(f"{source} must have lines of the form `name: value`")
-    if (version := values.pop("format_version", str(VERSIONS[RUN]))) != str(VERSIONS[RUN]):
+    if (version := values.get("format_version", "1")) not in map(str, range(1, VERSIONS[RUN] + 1)):
         raise ProteinBertError(f"{source} has format version {version}: update the bundle")
-    return {key.replace("-", "_"): v for key, v in values.items() if v not in ("", "null", "~")}
+    return values
 
 
 def build(values: Mapping[str, Any], *groups: type) -> list[Any]:
-    """An instance of each dataclass, from the values that it has a field for."""
+    """Make an instance of each dataclass, from the values that it has a field for."""
     known = [field.name for group in groups for field in fields(group)]
     if unknown := [name for name in values if name not in known]:
         raise ProteinBertError(f"unknown settings {unknown}. The settings: {', '.join(known)}")
@@ -52,18 +70,19 @@ def build(values: Mapping[str, Any], *groups: type) -> list[Any]:
 def resolve(
     given: Mapping[str, Any], config: PathLike | None, resumed: Path | None, *groups: type
 ) -> list[Any]:
-    """Flags over the config file over the defaults. A resumed run keeps its own settings."""
+    """Put flags over the config file over the defaults. A resumed run keeps its own settings."""
     asked = {**(read_yaml(config) if config else {}), **given}
-    saved = read_yaml(resumed) if resumed else {}
+    saved = read_run_settings(resumed)[0] if resumed else {}
     settings = build({**saved, **asked}, *groups)
     if resumed:
         before, now = as_mapping(*build(saved, *groups)), as_mapping(*settings)
-        # Files may move; the checkpoint knows whether their contents have changed.
-        names = [n for n in now if now[n] != before.get(n) and n not in _PATHS]
-        if names:
+        for name in PATHS:  # files may move; their digests show whether they have changed
+            before.pop(name, None)
+            now.pop(name, None)
+        if changes := differences(before, now):
             raise ProteinBertError(
                 f"--resume cannot change a run's settings, which are in {resumed}:\n"
-                + bullet_list([f"{name} was {before.get(name)}, not {now[name]}" for name in names])
+                + bullet_list(changes)
             )
     return settings
 
@@ -79,7 +98,7 @@ def _typed(name: str, value: Any, annotation: Any) -> Any:
             raise ValueError
         if kind is bool:
             return {"true": True, "yes": True, "false": False, "no": False}[text.lower()]
-        if name in _PATHS and text not in ("seeded", "-"):
+        if name in PATHS and text not in ("seeded", "-"):
             return os.path.abspath(Path(text).expanduser())  # noqa: PTH100 (keeps links as named)
         return kind(text)
     except (ValueError, KeyError):

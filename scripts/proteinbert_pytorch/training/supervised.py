@@ -47,6 +47,7 @@ class Supervised:
             model.config.fold_positions,
             wants_few_shapes(self._device),
         )
+        self._n_lanes = lanes.count_for(model)
         self._train = that_fit(splits.train, stage.seq_len, "training")
         self._valid = that_fit(splits.valid, stage.seq_len, "validation")
         if swap.applies_to(model, recipe.precision):
@@ -89,7 +90,7 @@ class Supervised:
                 return group, self._compute([seqs[i] for i in group], n_tokens)
 
         parts = self._batcher.by_length(rest, self._stage.seq_len)
-        yield from lanes.run_lazily(compute, parts, lanes.count(self._device))
+        yield from lanes.run_lazily(compute, parts, self._n_lanes)
 
     def _compute(self, seqs: list[str], n_tokens: int) -> Tensor:
         tokens = torch.from_numpy(tokenize_seqs(seqs, n_tokens)).long().to(self._device)

@@ -68,11 +68,16 @@ class Weights:
 
     @cached_property
     def sha256(self) -> str:
-        """Of the values, so that a pickle and its conversion share it."""
+        """The digest is of the values, so that a pickle and its conversion share it."""
         digest = hashlib.sha256()
         for array in self.named().values():
             digest.update(np.ascontiguousarray(array, dtype="<f4").data)
         return digest.hexdigest()
+
+    @property
+    def fingerprint(self) -> str:
+        """Add the dilation, which shapes the results but leaves no trace in the values."""
+        return f"{self.sha256}, dilation {self.config.dilation}"
 
     @property
     def first_seq_len(self) -> int:
@@ -83,11 +88,20 @@ class Weights:
         return sum(array.size for array in self.named().values())
 
     def announce(self) -> None:
-        """Say which weights are in use, and warn if they are untrained."""
-        if self.origin == SEEDED_ORIGIN:
-            warn("these weights are seeded and UNTRAINED: results mean nothing biologically")
-        else:
+        announce(self.origin)
+        if self.origin != SEEDED_ORIGIN:
             log.info("weights: %s, SHA-256 of the values %s", self.origin, self.sha256[:12])
+
+
+def announce(origin: str) -> None:
+    """Warn of the seeded weights, and of any that began as them."""
+    if origin == SEEDED_ORIGIN:
+        warn("these weights are seeded and UNTRAINED: results mean nothing biologically")
+    elif SEEDED_ORIGIN in origin:
+        warn(
+            "this model began from seeded, UNTRAINED weights, not the published ones: it knows "
+            "nothing about proteins beyond the data that it was then trained on"
+        )
 
 
 def array_digest(array: Array) -> str:

@@ -73,6 +73,7 @@ def write_generator(weights: Weights, target: Path) -> None:
         # The official class ignores these. They keep what it has no place for.
         class_names=list(head.task.classes),
         start_seq_len=head.seq_len,
+        weights_origin=weights.origin,
     )
     _dump(generator, target)
 

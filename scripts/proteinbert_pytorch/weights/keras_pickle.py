@@ -67,6 +67,7 @@ def _from_generator(generator: Any) -> Saved:
     if not _is(generator, "FinetuningModelGenerator"):
         saved.custom = generator.called
     saved.pretrained = _arrays(inner.model_weights or [])
+    saved.origin = getattr(generator, "weights_origin", None)
     saved.seq_len = getattr(generator, "start_seq_len", None)
     kind, labels = generator.output_spec.output_type, generator.output_spec.unique_labels
     labels = getattr(

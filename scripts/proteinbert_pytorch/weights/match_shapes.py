@@ -26,6 +26,7 @@ class Saved:
     dilation: int | None = None
     seq_len: int | None = None
     custom: str | None = None  # the user's own function that shaped the head
+    origin: str | None = None  # if this bundle exported it
 
 
 def as_float32(array: NDArray[Any] | None, index: int) -> Array:
@@ -42,15 +43,23 @@ def as_float32(array: NDArray[Any] | None, index: int) -> Array:
 class Hints:
     """What the user says about a file that does not say it itself."""
 
-    dilation: int = ModelConfig.dilation
+    dilation: int | None = None
     task: str | None = None
     labels: Sequence[str] = ()
     seq_len: int | None = None
     backbone: bool = False  # leave any head behind
 
+    def check_none_for_head(self, cause: str) -> None:
+        if self.task or self.labels or self.seq_len:
+            raise ProteinBertError(f"{cause}, so --task, --labels and --seq-len do not apply")
+
 
 def fit(saved: Saved, hints: Hints, origin: str) -> Weights:
-    config = infer_config(saved.arrays, saved.dilation or hints.dilation)
+    if saved.dilation and hints.dilation not in (None, saved.dilation):
+        raise ProteinBertError(
+            f"it says that its dilation is {saved.dilation}, not {hints.dilation}"
+        )
+    config = infer_config(saved.arrays, saved.dilation or hints.dilation or ModelConfig.dilation)
     if saved.n_annotations is None:
         backbone, unused, n_taken = _take_backbone(saved, config)
     else:
@@ -60,14 +69,14 @@ def fit(saved: Saved, hints: Hints, origin: str) -> Weights:
         config, backbone, origin, absent=() if _can_fill(saved, config) else tuple(unused)
     )
     if hints.backbone:
+        hints.check_none_for_head("--backbone leaves the head behind")
         return weights
     if n_taken == len(saved.arrays) and not saved.task:
         if unused:
             raise ProteinBertError(
                 f"it has no head, and lacks {', '.join(unused)}. Pass --backbone"
             )
-        if hints.task or hints.labels or hints.seq_len:
-            raise ProteinBertError("it has no head, so --task, --labels and --seq-len do not apply")
+        hints.check_none_for_head("it has no head")
         return weights
     per_residue, reads = _standard_head(saved, config, unused, n_taken)
     kernel, bias = saved.arrays[n_taken:]
@@ -130,14 +139,16 @@ def _task(stated: Task | None, hints: Hints, per_residue: bool, n_outputs: int) 
     kind = stated.kind if stated else hints.task
     kinds = ("binary", "numeric") if n_outputs == 1 else ("categorical", "multilabel")
     if kind not in kinds:
+        needed = f"--task {' or '.join(kinds)}"
+        if n_outputs > 1:
+            needed += f", and --labels with the {n_outputs} classes in order"
         raise ProteinBertError(
-            f"its head has {n_outputs} outputs a {'residue' if per_residue else 'protein'}, "
-            "and it does not say for what. "
-            f"Run `proteinbert convert` with --task {' or '.join(kinds)}"
-            + f", and --labels with the {n_outputs} classes in order"
-            * (n_outputs > 1)
+            f"its head has {n_outputs} outputs per {'residue' if per_residue else 'protein'}, "
+            f"and it does not say for what. Run `proteinbert convert` with {needed}"
         )
-    classes = tuple(hints.labels) or (stated.classes if stated else ("0", "1") * (kind == "binary"))
+    classes = tuple(hints.labels) or (stated.classes if stated else ())
+    if kind == "binary" and not classes:
+        classes = "0", "1"
     if n_outputs > 1 and len(classes) != n_outputs:
         raise ProteinBertError(
             f"its head has {n_outputs} classes: pass --labels with their names in order "

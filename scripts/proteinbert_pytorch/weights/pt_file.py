@@ -8,9 +8,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.overrides import TorchFunctionMode
 
 from ..errors import ProteinBertError, bullet_list
-from ..files.formats import VERSIONS, WEIGHTS, stamp
+from ..files.formats import CUSTOM_MODEL, VERSIONS, WEIGHTS, stamp
 from ..files.outputs import atomic_output
 from ..model import ProteinBERT, TunedProteinBERT
 from ..spec.architecture import ModelConfig
@@ -20,6 +21,21 @@ from .arrays import MAX_PARAMETERS, Weights
 from .name_map import slots
 
 SUFFIXES = (".pt", ".pth")
+
+
+class WithoutDrawing(TorchFunctionMode):
+    """Builds layers without their random start, which is slow and moves the caller's seed."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func.__name__ in ("uniform_", "normal_", "kaiming_uniform_"):
+            return args[0] if args else kwargs["tensor"]
+        return func(*args, **(kwargs or {}))
+
+
+def blank_model(config: ModelConfig, head: Head | None) -> ProteinBERT:
+    """Build a model whose values are still to be loaded."""
+    with WithoutDrawing():
+        return TunedProteinBERT(config, head) if head else ProteinBERT(config)
 
 
 def to_state_dict(weights: Weights) -> dict[str, Tensor]:
@@ -84,16 +100,21 @@ def load_plain(path: Path, format_name: str) -> dict[str, Any]:
                 "it is cut off, damaged, or a zip archive of something else"
             ) from error
     found = contents.get("format") if isinstance(contents, dict) else None
+    if found == CUSTOM_MODEL != format_name:
+        raise ProteinBertError(
+            "it has layers of your own, so only `load` in Python opens it. For the commands, save "
+            "a model with no added layers, or with a head from `add_head`"
+        )
     if found != format_name:
         raise ProteinBertError(
             f"its format is {found}, not {format_name}"
             if found
             else "it is a PyTorch file, but this bundle did not write it"
         )
-    if contents.get("format_version") != (version := VERSIONS[format_name]):
+    if contents.get("format_version") not in range(1, (version := VERSIONS[format_name]) + 1):
         raise ProteinBertError(
             f"it has format version {contents.get('format_version')}, and this release reads "
-            f"version {version}. Update the bundle"
+            f"up to version {version}. Update the bundle"
         )
     return dict(contents)
 

@@ -27,10 +27,14 @@ def converted_path() -> Path:
     return models_dir() / "proteinbert_pytorch.pt"
 
 
+def supplied_path() -> Path:
+    """`setup.sh --weights` keeps a copy of any other pickle here."""
+    return models_dir() / "supplied.pkl"
+
+
 def default_pickle() -> Path:
-    """The published pickle or, failing that, the one that `setup.sh --weights` was given."""
-    supplied = models_dir() / "supplied.pkl"
-    return first_installed(pickle_path(), *[supplied] * supplied.exists())
+    """Return the published pickle or, failing that, the supplied one."""
+    return first_installed(pickle_path(), supplied_path())
 
 
 def first_installed(*candidates: Path) -> Path:

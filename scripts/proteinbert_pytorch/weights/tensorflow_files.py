@@ -1,11 +1,12 @@
 """Reads any file of TensorFlow weights, told apart by content, with no TensorFlow."""
 
+import contextlib
 import pickle
 from dataclasses import replace
 from pathlib import Path
 
 from ..errors import ProteinBertError
-from ..files.formats import HDF5_MAGIC, ZIP_MAGIC, describe_failed_download, read_head
+from ..files.formats import HDF5_MAGIC, ZIP_MAGIC, describe_failed_download, read_head, stored_text
 from ..files.paths import PathLike, file_sha256, input_path
 from ..spec.architecture import ModelConfig
 from . import published
@@ -21,23 +22,41 @@ _OTHER_FORMATS = {
 
 
 def read_official(source: PathLike | None, hints: Hints | None = None) -> Weights:
-    """The weights in a pickle or a Keras HDF5 file; `seeded`; or, for None, the installed ones."""
+    """Read a pickle or a Keras HDF5 file; `seeded`; or, for None, the installed weights."""
     hints = hints or Hints()
     if source == SEEDED:
-        return seeded_weights(ModelConfig(dilation=hints.dilation))
-    path = weights_path(published.default_pickle() if source is None else source)
+        hints.check_none_for_head("the seeded weights have no head")
+        return seeded_weights(ModelConfig(dilation=hints.dilation or ModelConfig.dilation))
+    path = weights_path(default_official_path() if source is None else source)
     try:
         saved = _read(path)
     except ProteinBertError as error:
         raise ProteinBertError(f"cannot use {path}: {error}\n{published.HOW_TO_GET}") from error
     try:
-        weights = fit(saved, hints, f"file {path.name}")
+        began_as = f", {saved.origin}" if SEEDED_ORIGIN in str(saved.origin) else ""
+        weights = fit(saved, hints, f"file {path.name}{began_as}")
     except ProteinBertError as error:
         raise ProteinBertError(f"cannot use {path}: {error}") from error
     if weights.config == ModelConfig() and file_sha256(path) == published.FILE_SHA256:
         return replace(weights, origin=PUBLISHED_ORIGIN)
     is_untrained = not weights.head and is_seeded(weights.arrays)
     return replace(weights, origin=SEEDED_ORIGIN) if is_untrained else weights
+
+
+def default_official_path() -> Path:
+    """Find the pickle that has the same values as the PyTorch side's default weights."""
+    converted = published.converted_path()
+    if not converted.exists():
+        return published.default_pickle()
+    sha256 = stored_text(converted, "weights_sha256")
+    for path in (published.supplied_path(), published.pickle_path()):
+        with contextlib.suppress(ProteinBertError):
+            if read_official(path).sha256 == sha256:
+                return path
+    raise ProteinBertError(
+        f"the default weights are {converted}, and no pickle beside it has the same values. Pass "
+        "--weights FILE, or run `bash setup.sh --weights FILE` to set the default for both sides"
+    )
 
 
 def weights_path(source: PathLike) -> Path:

@@ -34,6 +34,8 @@ npu.get_device_name = lambda index=None: os.environ.get("SIMULATED_CHIP", "Ascen
 npu.is_bf16_supported = lambda: npu.get_device_name() == "Ascend910B3"
 npu.get_amp_supported_dtype = lambda: [torch.float16, torch.bfloat16]
 npu.is_available = npu.is_initialized = lambda: True
+npu.get_rng_state = lambda index: torch.get_rng_state()  # its values are drawn on the CPU
+npu.set_rng_state = npu.manual_seed = lambda *_: None
 npu._is_in_bad_fork = lambda: False
 npu.set_device = npu.manual_seed_all = npu.empty_cache = npu.synchronize = lambda *_: None
 _setup_privateuseone_for_python_backend("npu", npu)

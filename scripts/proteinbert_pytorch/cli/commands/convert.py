@@ -51,12 +51,12 @@ def run(args: argparse.Namespace) -> int:
     hints = Hints(
         args.dilation, args.task, [x.strip() for x in labels], args.seq_len, args.backbone
     )
-    weights = read_official(args.input, hints)
+    source = args.input or published.default_pickle()
+    weights = read_official(source, hints)
 
     from ...weights.pt_file import SUFFIXES, write_checkpoint
 
-    inputs = [args.input] if args.input else []
-    target = output_path(args.output or published.converted_path(), SUFFIXES, inputs)
+    target = output_path(args.output or published.converted_path(), SUFFIXES, [source])
     weights.announce()
     write_checkpoint(weights, target)
     print_json(

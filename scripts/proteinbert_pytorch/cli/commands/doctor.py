@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ...deploy.doctor.checks import PROBLEM
+    from ...deploy.doctor.checks import PROBLEM, WARNING
     from ...deploy.doctor.examine import examine
 
     checks = []
@@ -31,12 +31,14 @@ def run(args: argparse.Namespace) -> int:
         checks.append(check)
         if not args.json:
             print_lines([f"{check.status:8}{check.name}: {check.detail}"])
-            print_lines([f"{'':8}fix: {check.fix}"] * bool(check.fix))
+            if check.fix:
+                print_lines([f"{'':8}fix: {check.fix}"])
     n_problems = sum(check.status == PROBLEM for check in checks)
     if args.json:
         system = {"platform": platform.platform(), "python": sys.version, "program": sys.executable}
         variables = {name: value for name, value in os.environ.items() if name in _VARIABLES}
-        report = {"checks": [check._asdict() for check in checks]}
+        doubts = [f"{check.name}: {check.detail}" for check in checks if check.status == WARNING]
+        report = {"checks": [check._asdict() for check in checks], "warnings": doubts}
         print_json({"passed": not n_problems, **report, **system, "variables": variables})
     else:
         print(f"problems found: {n_problems}")

@@ -24,16 +24,19 @@ def add_arguments(
         "--layer",
         metavar="last|all|NAME",
         default="last",
-        help="last (the default): 512 values, or 128 a residue; all: 15,599, or 1,562 a residue; "
+        help="last (the default): 512 values, or 128 per residue; all: 15,599, or 1,562; "
         "or a Keras layer name",
     )
     shape = parser.add_mutually_exclusive_group()
-    shape.add_argument("--per-residue", action="store_true", help="one row a residue")
+    shape.add_argument("--per-residue", action="store_true", help="one row per residue")
     shape.add_argument("--mean-pool", action="store_true", help="the mean of those rows")
     options.add_input(parser, default_input)
     options.add_weights(parser)
     options.add_device(parser)
     options.add_precision(parser)
+    parser.add_argument(
+        "--force", action="store_true", help="replace an unfinished run that had other settings"
+    )
     parser.add_argument(
         "--batch-tokens",
         metavar="N",
@@ -65,7 +68,7 @@ def run(args: argparse.Namespace) -> int:
                 world=world,
             )
             choices = args.layer, args.per_residue, args.mean_pool, args.seq_len, args.precision
-            embed_to_file(embedder, Contents(records, weights, *choices), target, world)
+            embed_to_file(embedder, Contents(records, weights, *choices), target, world, args.force)
     shape = {"layer": args.layer, "width": embedder.width, "per_residue": args.per_residue}
     print_json(shape | summary(target, records, weights, args.precision))
     return DONE

@@ -7,7 +7,6 @@ example:
 import argparse
 import logging
 
-from ...errors import warn
 from .. import options
 from ..running import DONE, print_json, print_lines
 
@@ -27,34 +26,30 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from ...datasets.examples import read_examples
-    from ...datasets.labels import encode
     from ...parity.lines import confusion_lines, score_lines
-    from ...sequences.entries import Columns
+    from ...sequences.entries import ReadOptions
     from ...spec.tokens import check_seq_len
+    from ..arguments import open_model
 
     examples = read_examples(
         args.input,
-        columns=Columns(args.seq_column, args.id_column, args.label_column),
+        columns=ReadOptions.of(args),
         seq_len=check_seq_len(args.seq_len),
         skip_invalid=args.skip_invalid,
     )
-    from ...embedding.predictor import Predictor
-    from ..arguments import open_model
-
     with open_model(args) as (weights, model, world):
+        from ...embedding.predictor import Predictor
+
         predictor = Predictor(model, seq_len=args.seq_len, precision=args.precision, world=world)
-        data = encode(examples, predictor.task, skip_invalid=args.skip_invalid)
-        if data.unknown:
-            warn(f"the model does not know the classes {', '.join(data.unknown[:20])}")
-        scores = predictor.score(data)
+        scores = predictor.evaluate(examples, args.skip_invalid)
     if args.json:
         about = {"weights_origin": weights.origin, "weights_sha256": weights.sha256}
-        skipped = [record._asdict() for record in data.skipped]
-        print_json({**scores, **about, "precision": args.precision, "skipped": skipped})
+        print_json({**scores, **about, "precision": args.precision})
         return DONE
     print_lines(score_lines(scores))
-    if len(predictor.task.classes) > _MOST_PRINTED_CLASSES:
-        log.info("the confusion matrix is too wide to print; --json has it")
-    elif scores["confusion"]:
-        print_lines(["", *confusion_lines(scores["confusion"])])
+    if confusion := scores["confusion"]:
+        if "pairs" in confusion or len(confusion["columns"]) > _MOST_PRINTED_CLASSES:
+            log.info("the confusion matrix is too wide to print; --json has it")
+        else:
+            print_lines(["", *confusion_lines(confusion)])
     return DONE

@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--weights",
         metavar="FILE|seeded",
-        help="an official pickle, or seeded for none (default: the published weights)",
+        help="an official pickle, or seeded for none (default: the installed weights)",
     )
 
 
@@ -41,19 +41,17 @@ def run(args: argparse.Namespace) -> int:
     from ...deploy.pack import Target, write_pack
     from ...deploy.stacks import choose_stack
     from ...files.paths import file_sha256, input_path
-    from ...weights import published
     from ...weights.seeded import SEEDED
-    from ...weights.tensorflow_files import read_official
+    from ...weights.tensorflow_files import default_official_path, read_official
     from ..arguments import check_output
 
     archive = check_output(args, args.output, [".tar", ".gz", ".tgz"])
     stack = choose_stack(args.cann, args.torch_npu) if args.cann or args.torch_npu else None
     target = Target(args.arch, args.python, args.glibc, stack)
-    weights = read_official(args.weights)
+    source = args.weights or default_official_path()
+    weights = read_official(source)
     weights.announce()
-    path = None
-    if args.weights != SEEDED:
-        path = input_path(args.weights or published.default_pickle(), "the weights file")
+    path = None if source == SEEDED else input_path(source, "the weights file")
     wheels = write_pack(archive, target, path, args.torch_index)
     print_json(
         {

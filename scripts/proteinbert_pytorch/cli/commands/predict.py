@@ -1,6 +1,6 @@
 """Predict with a fine-tuned model, for sequences of any length.
 
-The table has id, prediction and each class's probability; a per-residue model gives a row a
+The table has id, prediction and each class's probability; a per-residue model gives one row per
 residue. Beside it, F.csv.json records the weights and the settings.
 
 example:
@@ -24,9 +24,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from ...embedding.prediction_table import prediction_header, prediction_rows
     from ...runtime.progress import progress
-    from ..arguments import check_output, open_input, report_table, write_table
+    from ..arguments import check_table, open_input, report_table, write_table
 
-    target = check_output(args, args.output, [".csv", ".tsv"])
+    target = check_table(args)
     with open_input(args) as records:
         from ...embedding.predictor import Predictor
         from ..arguments import open_model

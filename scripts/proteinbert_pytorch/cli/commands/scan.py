@@ -1,7 +1,7 @@
 """Predict the effect of every single substitution, or of listed variants.
 
 It needs a fine-tuned per-protein model. Each row is what `predict` gives for the mutated sequence,
-with `effect`: the mutant's value or probability less the wild type's.
+with `effect`: the mutant's value or probability minus the wild type's.
 
 examples:
   proteinbert scan protein.fasta --weights run/model.pt --output scan.csv --plot scan.png
@@ -14,11 +14,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ...errors import ProteinBertError
+from ...files.paths import input_path
 from .. import options
 from ..running import DONE
 
 if TYPE_CHECKING:
-    from ...sequences.records import Records
+    from ...sequences.records import Records, Skipped
     from ...sequences.variants import Variant
 
 
@@ -28,8 +29,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--variants",
         metavar="A24G",
         nargs="+",
-        help="these alone, with positions from 1; or a file with one a line",
+        help="these alone, such as A24G A24G:L30P p.Ala24Gly WT; or a file with one per row",
     )
+    parser.add_argument(
+        "--first-position",
+        metavar="N",
+        type=int,
+        default=1,
+        help="the number of the sequence's first residue (default: 1)",
+    )
+    parser.add_argument("--variant-column", metavar="NAME|N", help="that file's column of variants")
+    parser.add_argument("--variants-encoding", metavar="NAME", help="that file's own encoding")
     parser.add_argument(
         "--class",
         dest="class_name",
@@ -46,62 +56,72 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from ...runtime.progress import progress
     from ...sequences.variants import every_single
-    from ..arguments import (
-        check_output,
-        check_plot,
-        open_input,
-        record_to_plot,
-        report_table,
-        write_table,
-    )
+    from .. import arguments
 
-    target, picture = check_output(args, args.output, [".csv", ".tsv"]), check_plot(args)
-    with open_input(args) as records:
-        drawn, listed = record_to_plot(args, records), _listed_variants(args, records, target)
-        from ...embedding.predictor import Predictor
-        from ...embedding.scan import Scanner
-        from ...plots.scan import plot_scan
-        from ..arguments import open_model
+    target, picture = arguments.check_table(args), arguments.check_plot(args)
+    with arguments.open_input(args) as records:
+        drawn = records.ids[arguments.record_to_plot(args, records)]
+        listed, skipped = _listed_variants(args, records)
+        with arguments.open_model(args) as (weights, model, world):
+            from ...embedding.predictor import Predictor
+            from ...embedding.scan import Scanner
 
-        with open_model(args) as (weights, model, world):
             predictor = Predictor(
                 model, seq_len=args.seq_len, precision=args.precision, world=world
             )
-            scanner, kept = Scanner(predictor, args.class_name), []
+            scanner, kept, sizes = Scanner(predictor, args.class_name), [], []
 
             def rows() -> Iterator[list[object]]:
                 for name, seq in zip(records.ids, records.sequences(), strict=True):
-                    variants = listed or list(every_single(seq))
+                    variants = listed or list(every_single(seq, args.first_position))
+                    sizes.append(len(variants))
                     with progress(len(variants), "variants") as bar:
-                        yield from scanner.rows(name, seq, variants, bar.update)
-                    if name == records.ids[drawn]:
+                        yield from scanner.rows(
+                            name, seq, variants, bar.update, args.first_position
+                        )
+                    if name == drawn:
                         title = f"{name[:60]}: effect on {scanner.effect_on[:60]}"
                         kept.append(
                             (scanner.effects, seq, f"{title}; weights: {weights.origin[:60]}")
                         )
 
-            write_table(target, scanner.header, rows())
-    report_table(args, target, records, weights)
-    if picture and world.is_main:
-        plot_scan(*kept[0], picture)
+            arguments.write_table(target, scanner.header, rows())
+    try:
+        if picture and world.is_main:
+            from ...plots.scan import plot_scan
+
+            plot_scan(*kept[0], picture, args.first_position)
+    finally:  # the table is whole, so it gets its record even if the picture fails
+        records.skipped += skipped
+        more = {"variants": sum(sizes), "first_position": args.first_position}
+        arguments.report_table(args, target, records, weights, more)
     return DONE
 
 
-def _listed_variants(args: argparse.Namespace, records: "Records", target: Path) -> list["Variant"]:
-    from ...files.outputs import output_path
-    from ...sequences.variants import MAX_SCANNED_RESIDUES, parse_variants, read_variants
+def _listed_variants(
+    args: argparse.Namespace, records: "Records"
+) -> tuple[list["Variant"], list["Skipped"]]:
+    from ...sequences import variants
+    from ...sequences.entries import ReadOptions
 
-    if not args.variants:
-        if max(records.lengths) > MAX_SCANNED_RESIDUES:
-            raise ProteinBertError(
-                f"a whole scan takes at most {MAX_SCANNED_RESIDUES} residues, not "
-                f"{max(records.lengths)}: list the --variants that matter"
-            )
-        return []
-    if len(records.ids) > 1:
-        raise ProteinBertError(f"--variants needs an input of one protein, not {len(records.ids)}")
-    texts = args.variants
-    if len(texts) == 1 and len(texts[0]) < 255 and (path := Path(texts[0]).expanduser()).is_file():
-        output_path(target, [target.suffix.lower()], [path])
-        texts = read_variants(path)
-    return parse_variants(texts, next(records.sequences()))
+    texts = args.variants or []
+    is_file = len(texts) == 1 and len(texts[0]) < 255 and Path(texts[0]).expanduser().exists()
+    if not is_file and (args.variant_column or args.variants_encoding):
+        raise ProteinBertError("--variant-column and --variants-encoding need --variants FILE")
+    if not texts:
+        variants.check_whole_scan(max(records.lengths))
+        return [], []
+    if len(records.ids) + len(records.skipped) > 1:
+        n_proteins = len(records.ids) + len(records.skipped)
+        raise ProteinBertError(f"--variants needs an input of one protein, not {n_proteins}")
+    entries = variants.listed_entries(texts)
+    if is_file or texts[0].lower().endswith((".csv", ".tsv", ".txt", ".xlsx", ".gz")):
+        how = ReadOptions(args.variant_column, encoding=args.variants_encoding or args.encoding)
+        try:
+            entries = variants.read_variant_entries(input_path(texts[0], "the variants file"), how)
+        except ProteinBertError as error:
+            message = str(error).replace("--seq-column", "--variant-column")
+            raise ProteinBertError(message.replace("--encoding", "--variants-encoding")) from error
+    seq = next(records.sequences())
+    valid, skipped = variants.check_variants(entries, seq, args.first_position, args.skip_invalid)
+    return list(valid.values()), skipped

@@ -3,6 +3,7 @@
 import os
 import platform
 import re
+import shlex
 import subprocess
 from collections.abc import Iterator
 
@@ -111,6 +112,4 @@ def _pairing(cann: Cann | None) -> Iterator[Check]:
             yield Check("NumPy", PROBLEM, f"CANN {cann.version} fails with NumPy {numpy}", fix)
     if missing := [name for name in TABLE["undeclared"] if not installed_version(name)]:
         detail = f"CANN needs these without saying so: {', '.join(missing)}"
-        yield Check(
-            "CANN's packages", PROBLEM, detail, "pip install -r deploy_toolkit/requirements.txt"
-        )
+        yield Check("CANN's packages", PROBLEM, detail, f"pip install {shlex.join(missing)}")

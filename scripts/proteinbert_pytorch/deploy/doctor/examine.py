@@ -57,7 +57,7 @@ def _trial(device: str, weights: str | None) -> Iterator[Check]:
             else:
                 results[current] = Check(*message)
     if crashed:
-        fix = "mend any problems above, and run `bash setup.sh` again"
+        fix = "fix any problems above, and run `bash setup.sh` again"
         results[current] = Check(current, PROBLEM, ending, fix)
     for name in _TRIAL_STEPS:
         yield results.get(name, Check(name, SKIPPED, "an earlier step failed"))

@@ -90,7 +90,7 @@ def main(choice: str, source: str) -> None:
 
     present = source or published.converted_path().exists() or published.pickle_path().exists()
     _attempt("weights", fix, _weights, source or None, failure=PROBLEM if present else WARNING)
-    if _attempt("device", "mend the problems above, or use --device cpu", _device, choice):
+    if _attempt("device", "fix the problems above, or use --device cpu", _device, choice):
         fix = (
             f"do not trust this device. `proteinbert trace` and `compare` name the cause; {_REPORT}"
         )

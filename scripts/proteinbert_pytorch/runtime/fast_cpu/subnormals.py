@@ -3,6 +3,7 @@
 Saturated units give such gradients, and an Intel CPU then trains many times slower.
 """
 
+import contextvars
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -20,4 +21,4 @@ def run_flushed(work: Callable[[], Result], device: torch.device) -> Result:
     # The setting is a thread's own, and reaches only the threads that it starts later. A new
     # thread gets new OpenMP workers, and leaves the caller's arithmetic as it was.
     with ThreadPoolExecutor(1, "flushed", torch.set_flush_denormal, (True,)) as pool:
-        return pool.submit(work).result()
+        return pool.submit(contextvars.copy_context().run, work).result()

@@ -1,14 +1,23 @@
 """The seam: a stand-in for a model, with the faster layers in its blocks."""
 
 import copy
+import itertools
 import platform
 from typing import TypeVar, cast
 
 import torch
 from torch import nn
 
-from ...model import Conv, Dense, GlobalAttention, ProteinBERT
-from ..device import has_precision
+from ...model import (
+    Block,
+    Conv,
+    Dense,
+    GlobalAttention,
+    ProteinBERT,
+    TunedProteinBERT,
+    is_untouched,
+)
+from ..device import computing_in, has_precision
 from .layers import (
     TILE,
     FusedAttention,
@@ -31,7 +40,29 @@ def is_tuned_for(device: torch.device) -> bool:
     return device.type == "cpu" and platform.machine() == "x86_64"  # all that has been measured
 
 
+def is_as_built(model: nn.Module) -> bool:
+    """Tell whether the network has no hook, wrapper or subclass, which a stand-in would skip."""
+    if not is_untouched(model, ProteinBERT, TunedProteinBERT):
+        return False
+    kinds = (
+        nn.ModuleList,
+        Block,
+        Dense,
+        Conv,
+        GlobalAttention,
+        nn.LayerNorm,
+        nn.Linear,
+        nn.Embedding,
+    )
+    return all(
+        is_untouched(part, *kinds) and getattr(part, "bias", True) is not None
+        for part in itertools.islice(model.modules(), 1, None)
+    )
+
+
 def applies_to(model: ProteinBERT, precision: str) -> bool:
+    if not is_as_built(model):
+        return False
     weight = model.output_seq.weight
     return (
         is_tuned_for(weight.device)
@@ -45,9 +76,10 @@ def applies_to(model: ProteinBERT, precision: str) -> bool:
 def faster(model: Model, precision: str) -> Model:
     """For inference only, with the weights as they are now. `model` is not changed."""
     stand_in = _with_own_blocks(model)
-    for block in stand_in.blocks:
-        for name, layer in list(block.named_children()):
-            setattr(block, name, _faster_layer(layer, _DTYPES[precision]))
+    with computing_in("fp32", torch.device("cpu")):  # the spectra are products too
+        for block in stand_in.blocks:
+            for name, layer in list(block.named_children()):
+                setattr(block, name, _faster_layer(layer, _DTYPES[precision]))
     return stand_in
 
 
