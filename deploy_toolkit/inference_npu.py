@@ -6,10 +6,18 @@ examples:
   python deploy_toolkit/inference_npu.py proteins.fasta --output proteins.h5 --device npu:0
 """
 
+import importlib.util
 import sys
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "scripts"))
+# The package is in this folder (a kit), beside it (the bundle), or installed.
+sys.path[:0] = [str(folder / "scripts") for folder in Path(__file__).resolve().parents[:2]]
+if not importlib.util.find_spec("proteinbert_pytorch"):
+    sys.stderr.write(
+        "error: proteinbert_pytorch is not installed, and this folder does not hold it. In the "
+        "bundle, run `proteinbert kit --output DIR`, and copy that folder here instead\n"
+    )
+    sys.exit(2)
 
 from proteinbert_pytorch.cli.commands import embed
 from proteinbert_pytorch.cli.options import EXAMPLE_FASTA

@@ -48,7 +48,7 @@ def test_every_command_of_the_readme_and_the_skill(small_weights, small_pickle, 
                 printed[words] = run("bash", "-c", command, cwd=bundle, env=new_shell).ok().out
     for phrase in PROMISED:
         assert phrase in "".join(printed.values())
-    elsewhere = {"download", "pack", "trace"}  # set-up's, the offline page's, and a script's twin
+    elsewhere = {"download", "kit", "pack", "trace"}  # setup.md's, and a script's twin
     assert {c for c in COMMANDS if f"proteinbert {c}" not in " ".join(printed)} == elsewhere
 
 

@@ -1,4 +1,5 @@
 import re
+import shutil
 import sys
 from importlib.metadata import requires
 from pathlib import Path
@@ -28,9 +29,7 @@ def git_url(source):
     return f"git+{source.as_uri()}"
 
 
-@pytest.mark.parametrize(
-    "package", [built_wheel, pytest.param(git_url, marks=pytest.mark.thorough)]
-)
+@pytest.mark.parametrize("package", [built_wheel, git_url])
 def test_installed_outside_the_checkout(package, tmp_path):
     source = copy_bundle(tmp_path / "source")
     programs = environment_with_requirements(tmp_path / "environment")
@@ -43,13 +42,17 @@ def test_installed_outside_the_checkout(package, tmp_path):
     run(programs / "proteinbert", "embed", EXAMPLE, *options, cwd=tmp_path).ok()
     assert np.load(tmp_path / "out.npz")["embeddings"].shape == (5, 512)
     assert list(programs.parent.rglob("official_seeded.npz"))
+    if package is built_wheel:  # the bare toolkit, copied by hand, uses the installed package
+        bare = shutil.copytree(ROOT / "deploy_toolkit", tmp_path / "server" / "bare")
+        run(programs / "python", bare / "inference_npu.py", "--weights", "seeded", cwd=bare).ok()
+        assert np.load(bare / "embeddings.npz")["embeddings"].shape == (5, 512)
 
 
 def test_requirements_and_pyproject_name_the_same_packages():
     pinned = listed_in("requirements.txt")
     assert {re.split("[<>=]", line)[0] for line in pinned} == set(REQUIRED)
     assert listed_in("deploy_toolkit/requirements.txt") == [
-        "-r ../requirements.txt",
+        *pinned,
         *TABLE["undeclared"],
     ]
     assert {re.sub("^torch.*", "torch", line) for line in pinned} == {

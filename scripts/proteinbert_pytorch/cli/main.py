@@ -4,6 +4,7 @@ import argparse
 import gc
 from collections.abc import Sequence
 
+from .. import __version__
 from .commands import (
     attention,
     compare,
@@ -14,6 +15,7 @@ from .commands import (
     evaluate,
     export,
     finetune,
+    kit,
     pack,
     predict,
     pretrain,
@@ -28,13 +30,14 @@ COMMANDS = {
     for module in (
         *(download, convert, export, selfcheck),
         *(embed, attention, finetune, predict, evaluate, scan, pretrain),
-        *(trace, compare, doctor, pack),
+        *(trace, compare, doctor, kit, pack),
     )
 }
 
 
 def build_parser() -> argparse.ArgumentParser:
     parser = make_parser("ProteinBERT on an Ascend NPU, a CUDA GPU or a CPU.", prog="proteinbert")
+    parser.add_argument("--version", action="version", version=f"proteinbert {__version__}")
     subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, command in COMMANDS.items():
         subparser = subparsers.add_parser(
