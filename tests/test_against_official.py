@@ -19,6 +19,7 @@ PROTEINS = os.environ.get("PROTEINBERT_TEST_PROTEINS", EXAMPLE)
 AWKWARD = ["ACDEFGHIKLMNPQRSTUVWXY", "", "BZJO*-. 1", "mkv", "Mé中K"]
 
 
+@pytest.mark.thorough
 def test_full_size_is_equal_at_every_length_that_matters(cli, tmp_path):
     sweep = tmp_path / "sweep.npz"
     run_official(RECORD, "--sweep", "--proteins", PROTEINS, "--output", sweep).ok()

@@ -2,7 +2,6 @@ import os
 import platform
 import sys
 
-import pytest
 import torch
 
 from helpers import EXAMPLE, ROOT, run
@@ -66,7 +65,6 @@ def test_versions_and_permissions(tmp_path, monkeypatch):
     assert "HwHiAiUser" in found["permissions"].fix
 
 
-@pytest.mark.thorough
 def test_the_real_torch_npu_without_cann(small_pickle, tmp_path):
     wheel = f"torch-npu=={torch.__version__.split('+')[0].split('.post')[0]}"
     run(

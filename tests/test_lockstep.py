@@ -34,9 +34,9 @@ def official(small_pickle):
     )
 
 
-@pytest.mark.parametrize("task", toy_tasks.SLOW_TEST_TASKS, ids=str)
+@pytest.mark.parametrize("task", toy_tasks.OFFICIAL_TASKS, ids=str)
 def test_every_stages_losses(official, small_pickle, task):
-    expected, steps, epochs = official["runs"][toy_tasks.SLOW_TEST_TASKS.index(task)], [], []
+    expected, steps, epochs = official["runs"][toy_tasks.OFFICIAL_TASKS.index(task)], [], []
     scores = train_and_score(
         Port(small_pickle, "cpu"),
         toy_tasks.splits(*task),

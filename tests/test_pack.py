@@ -10,7 +10,6 @@ from proteinbert_pytorch.deploy import pack
 from proteinbert_pytorch.deploy.stacks import choose_stack
 
 
-@pytest.mark.thorough
 def test_a_pack_installs_and_embeds_with_the_index_switched_off(
     cli, server, small_pickle, tmp_path
 ):

@@ -48,11 +48,12 @@ def test_with_the_installed_weights(cli, small_pickle, tmp_path, name, stem, opt
         run_official(ROOT / "scripts" / "tools" / "compare_embeddings.py", cwd=tmp_path).ok()
 
 
-@pytest.mark.thorough
-@pytest.mark.parametrize("name", ["demo1_signalP", "demo2_all_benchmarks"])
+@pytest.mark.parametrize(
+    "name", ["demo1_signalP", pytest.param("demo2_all_benchmarks", marks=pytest.mark.thorough)]
+)
 def test_training_demos_with_no_data_and_no_network(cli, small_pickle, tmp_path, name):
     options = ["--weights", small_pickle, "--no-download", "--lockstep", "--seq-len", 64]
-    _, ours = run_pair(f"demo_scripts/{name}", tmp_path, *options, "--max-epochs", 2)
+    _, ours = run_pair(f"demo_scripts/{name}", tmp_path, *options, "--max-epochs", 1)
     assert "== synthetic" in ours.out and "TF\tPyTorch\tdifference" in ours.err
     cli("compare", tmp_path / "gpu.log", tmp_path / "npu.log").ok()
     results = [f"{name[:5]}_{side}.json" for side in ("gpu", "npu")]

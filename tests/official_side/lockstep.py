@@ -50,7 +50,7 @@ def follow(losses, lr):
 
 official = Official(sys.argv[1])
 report = {
-    "runs": [train(*task) for task in toy_tasks.SLOW_TEST_TASKS],
+    "runs": [train(*task) for task in toy_tasks.OFFICIAL_TASKS],
     "schedules": [follow(*case) for case in json.loads(sys.argv[2])],
 }
 print(json.dumps(report))
