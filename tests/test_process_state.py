@@ -1,5 +1,6 @@
 """A job's size changes no answer, and a library call leaves the process as it was."""
 
+import importlib
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -115,3 +116,14 @@ def test_fp32_is_held_on_every_call_and_the_callers_setting_returns(small_model)
             )
         assert backends.cudnn.conv.fp32_precision == backends.cuda.matmul.fp32_precision == "tf32"
     assert backends.mkldnn.conv.fp32_precision == backends.cuda.matmul.fp32_precision == "none"
+
+
+def test_a_thread_that_starts_during_a_call_gets_the_whole_count(use_threads):
+    use_threads(4)
+    lanes = importlib.import_module("proteinbert_pytorch.fast_cpu.lanes")
+
+    def count_of_a_new_thread(_):
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(torch.get_num_threads).result()
+
+    assert list(lanes.run(count_of_a_new_thread, range(4), 2)) == [4] * 4
