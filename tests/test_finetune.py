@@ -73,7 +73,7 @@ def test_the_multilabel_and_numeric_residue_losses_by_hand(small_weights):
 def test_the_runs_files_and_their_reuse(train, cli, small_pickle, tmp_path):
     first = train("--seed", 3).ok().json
     run = tmp_path / "run"
-    files = ["history.csv", "loss.png", "metrics.json", "model.pt", "settings.yaml"]
+    files = ["history.csv", "loss.png", "metrics.json", "model.pt", "scores.png", "settings.yaml"]
     assert sorted(path.name for path in run.iterdir()) == files
     assert [row["stage"] for row in rows_of(run / "history.csv")] == ["head"] * 2 + ["all"] * 2 + [
         "long"

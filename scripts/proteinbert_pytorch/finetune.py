@@ -1,37 +1,32 @@
 """The Python API for fine-tuning, by the original's three stages."""
 
-import logging
 from collections.abc import Callable
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any
 
-import torch
-
-from .convert_weights import build_model, read_weights
-from .datasets.examples import Source, is_path
+from .convert_weights import read_weights
+from .datasets.assessment import Assessment
+from .datasets.examples import Source, are_paths, is_path
+from .datasets.labels import warn_of_overlap
+from .datasets.metrics import suggested_threshold
 from .datasets.splits import Splits, check_learnable
 from .embedding.predictor import Predictor
 from .errors import first_few, warn
 from .files.paths import PathLike
-from .model import TunedProteinBERT
 from .parity.port import Port
+from .plots.scores import plot_scores
 from .runtime.device import check_precision, select_device
-from .runtime.distributed import ALONE, World, joined
-from .spec.architecture import ADDED_TOKENS, layers_under
-from .spec.head import new_head
+from .runtime.distributed import World, joined
+from .spec.architecture import ADDED_TOKENS
+from .training.cross_validation import cross_validate
+from .training.fitting import Fitted, Fitter, prepare
 from .training.inputs import read_splits
-from .training.loop import Trainer
 from .training.recipe import Inputs, Recipe, Stage
 from .training.run_folder import RunFolder
-from .training.schedule import Epoch, kept_loss
+from .training.schedule import Epoch
 from .training.settings import as_mapping
-from .training.supervised import Supervised, that_fit
-from .weights.arrays import Weights
+from .training.supervised import that_fit
 from .weights.pt_file import from_model
-
-log = logging.getLogger(__name__)
-
-_CLEARLY_WORSE = 1.25  # times the loss before the last stage
 
 
 def finetune(
@@ -51,7 +46,8 @@ def finetune(
     """Train a head and the network on labelled proteins.
 
     Args:
-        train: a table's path, a DataFrame, or a pair (sequences, labels).
+        train: a file, a list of files with one class each, a DataFrame, or a pair (sequences,
+            labels).
         output: the run's folder, which receives model.pt and metrics.json.
         valid: the validation set. The default is a tenth of `train`.
         test: a set that is scored at the end.
@@ -61,7 +57,8 @@ def finetune(
         force: whether to replace it.
         download: whether a benchmark's files may be downloaded.
         mirror: the URL of a folder that has them.
-        **settings: the options of `proteinbert finetune`, such as task="binary".
+        **settings: the options of `proteinbert finetune`, such as task="binary" and
+            recipe="probe".
 
     Returns:
         What metrics.json holds.
@@ -73,16 +70,18 @@ def finetune(
         'run/model.pt'
     """
     sources = {"train": train, "valid": valid, "test": test}
-    in_memory = {name: s for name, s in sources.items() if s is not None and not is_path(s)}
+    in_memory = {
+        name: s for name, s in sources.items() if not (s is None or is_path(s) or are_paths(s))
+    }
     given = {name: value for name, value in (sources | settings).items() if name not in in_memory}
     folder = RunFolder(output, resume=resume, force=force)
     with folder.held():
         inputs, recipe = folder.resolve(given, config, Inputs, Recipe)
-        recipe.check_all_apply(given)
+        recipe.check_all_apply(given, inputs.recipe)
         if not in_memory and folder.has_lost_its_inputs():
             return folder.finished() or {}
         splits = read_splits(inputs, in_memory, download, mirror)
-        n_read = _sizes(splits)
+        n_read = sum(_sizes(splits).values())
         if inputs.max_records:
             splits = splits.capped(inputs.max_records, recipe.seed)
         start = read_weights(inputs.weights)
@@ -94,63 +93,29 @@ def finetune(
         folder.check_inputs(digests)
         if finished := folder.finished():
             return finished
-        about_data = {
-            "task": {**asdict(splits.task), "classes": list(splits.task.classes)},
-            "seq_len": recipe.seq_len,
-            "precision": recipe.precision,
-            "note": splits.note,
-            **{f"{name}_records": size for name, size in _sizes(splits).items()},
-            "not_sampled": sum(n_read.values()) - sum(_sizes(splits).values()),
-            "too_long_by_stage": count_left_out(splits, recipe),
-            "skipped": _skipped(splits),
-        }
-        check_learnable(splits.task, that_fit(splits.train, recipe.seq_len, "training"))
-        scaled, mean, deviation = splits, 0.0, 1.0
-        if splits.task.kind == "numeric" and not (inputs.raw_labels or inputs.benchmark):
-            scaled, mean, deviation = splits.standardised()
-        folder.loss_unit = deviation**2
-
+        check_learnable(splits.task, splits.train)
+        if inputs.folds:
+            splits.folds(inputs.folds)  # so that they are refused before any work
+        about_data = _describe(splits, inputs, recipe, n_read)
         chosen = select_device(str(device), announce=True)
         # Joining waits for every process, so none finds the folder changed by the main one.
         with joined(chosen) as world:
-            model, trainer = prepare(start, scaled, recipe, chosen, world=world)
+            check_precision(recipe.precision, chosen)
             with folder.opened(as_mapping(inputs, recipe), digests):
-                folder.train(trainer, splits.sha256(), start, recipe)
-                loss = _final_loss(model, trainer, scaled, recipe, world, folder.loss_unit)
-                _fold_into_head(model, mean, deviation)
-                predictor = Predictor(model, world=world)
-                scores = {"valid": predictor.score(splits.valid, "the validation")}
-                if splits.test:
-                    scores["test"] = predictor.score(splits.test, "the test")
-                tuned = from_model(model, f"fine-tuned from {start.origin}")
-                return folder.finish(tuned, trainer, {**about_data, "valid_loss": loss, **scores})
-
-
-def prepare(
-    start: Weights,
-    splits: Splits,
-    recipe: Recipe,
-    device: torch.device,
-    on_step: Callable[[Stage, float], object] = lambda stage, loss: None,
-    world: World = ALONE,
-) -> tuple[TunedProteinBERT, Trainer]:
-    """Return the model with a new head, and what trains it as its `epochs` are drawn."""
-    check_precision(recipe.precision, device)
-    if start.head:
-        log.info("these weights are fine-tuned already; their head is replaced by a new one")
-    head = new_head(start.config, splits.task, recipe.seq_len, recipe.seed)
-    if set(start.absent) & set(layers_under(start.config, head.layers(start.config))):
-        start.check_whole(f"a {splits.task} task")
-    model = build_model(replace(start, head=head)).to(device)
-    assert isinstance(model, TunedProteinBERT)
-    return model, Trainer(
-        model,
-        recipe.stages(),
-        lambda stage: Supervised(model, splits, recipe, stage, world),
-        seed=recipe.seed,
-        world=world,
-        on_step=on_step,
-    )
+                fitter = Fitter(start, splits, inputs, recipe, chosen, world)
+                folder.loss_unit = fitter.loss_unit
+                scored = {}
+                if inputs.folds:
+                    scored["cross_validation"] = cross_validate(
+                        fitter, splits, inputs.folds, recipe.seq_len, folder
+                    )
+                fitted = fitter.fit(
+                    splits, lambda trainer: folder.train(trainer, splits.sha256(), start, recipe)
+                )
+                scores = _assess(fitted, splits, scored, world, folder)
+                fitted.model.table = splits.form.as_json()
+                tuned = from_model(fitted.model, f"fine-tuned from {start.origin}")
+                return folder.finish(tuned, fitted.trainer, about_data | fitted.about | scores)
 
 
 def train_and_score(
@@ -186,38 +151,56 @@ def count_left_out(splits: Splits, recipe: Recipe) -> dict[str, int]:
     return counts
 
 
-def _final_loss(
-    model: TunedProteinBERT,
-    trainer: Trainer,
-    splits: Splits,
-    recipe: Recipe,
-    world: World,
-    unit: float,
-) -> float:
-    """Return the validation loss at the length that `predict` uses, not at the last stage's."""
-    stage = next(stage for stage in recipe.stages() if stage.name == "all")
-    before = kept_loss(trainer.history, stage.name) * unit
-    if not recipe.final_epochs:
-        return before
-    after = trainer.validation_loss(Supervised(model, splits, recipe, stage, world)) * unit
-    if after > _CLEARLY_WORSE * before:
+def _describe(splits: Splits, inputs: Inputs, recipe: Recipe, n_read: int) -> dict[str, Any]:
+    """Account for every record, and warn of what makes the scores less than they seem."""
+    if splits.between and inputs.recipe != "probe":
         warn(
-            f"the last stage, at seq_len {2 * recipe.seq_len}, raised the validation loss at "
-            f"{recipe.seq_len}, where predictions are made, from {before:.4g} to {after:.4g}. "
-            "Train with --final-epochs 0, unless you need longer proteins"
+            f"{len(splits.between)} variants have both trained and held-out positions, so "
+            f"fine-tuning leaves them out: {first_few(splits.between.ids)}"
         )
-    return after
+    warn_of_overlap(splits.train, splits.valid, "validation")
+    if splits.test:
+        warn_of_overlap(splits.everything, splits.test, "test")
+    return {
+        "task": {**asdict(splits.task), "classes": list(splits.task.classes)},
+        "recipe": inputs.recipe,
+        "seq_len": recipe.seq_len,
+        "precision": recipe.precision,
+        "note": splits.note,
+        "table": splits.form._asdict(),
+        **{f"{name}_records": size for name, size in _sizes(splits).items()},
+        "not_sampled": n_read - sum(_sizes(splits).values()),
+        "too_long_by_stage": {} if inputs.recipe == "probe" else count_left_out(splits, recipe),
+        "skipped": _skipped(splits),
+    }
 
 
-@torch.no_grad()
-def _fold_into_head(model: TunedProteinBERT, mean: float, deviation: float) -> None:
-    """The model then predicts in the labels' own unit, and exports as any other does."""
-    model.head.weight.mul_(deviation)
-    model.head.bias.mul_(deviation).add_(mean)
+def _assess(
+    fitted: Fitted, splits: Splits, folds: dict[str, Assessment], world: World, folder: RunFolder
+) -> dict[str, Any]:
+    """Score each held-out set. The last is the one that is judged against baselines, and drawn."""
+    predictor = Predictor(fitted.model, world=world)
+    scored = {"valid": predictor.assess("the validation", splits.valid, splits.train, fitted.valid)}
+    scored |= folds
+    for_choices = folds.get("cross_validation", scored["valid"])
+    cut = suggested_threshold(splits.task, for_choices.truth, for_choices.found)
+    if splits.test:
+        scored["test"] = predictor.assess("the test", splits.test, splits.everything)
+    *_, last = scored
+    scores = {name: found.report(judge=name == last) for name, found in scored.items()}
+    if world.is_main:
+        plot_scores(scored[last], scores[last], folder.scores_plot)
+    return {**scores, "suggested_threshold": cut}
 
 
 def _sizes(splits: Splits) -> dict[str, int]:
-    return {"train": len(splits.train), "valid": len(splits.valid), "test": len(splits.test or ())}
+    sets = {
+        "train": splits.train,
+        "valid": splits.valid,
+        "test": splits.test,
+        "between": splits.between,
+    }
+    return {name: len(data or ()) for name, data in sets.items()}
 
 
 def _skipped(splits: Splits) -> list[dict[str, str]]:

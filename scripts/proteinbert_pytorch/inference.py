@@ -9,10 +9,10 @@ import torch
 from torch import nn
 
 from .convert_weights import build_model, load_model, read_weights
-from .datasets.examples import Source, read_examples
+from .datasets.examples import Source, read_for_scoring
 from .embedding.embedder import Embedder, for_inference
 from .embedding.predictor import Predictor
-from .embedding.scan import Scanner
+from .embedding.scan import make_scanner
 from .embedding.writers import Embedding
 from .errors import ProteinBertError
 from .files.outputs import output_path
@@ -20,8 +20,8 @@ from .files.paths import PathLike
 from .model import ProteinBERT, TunedProteinBERT
 from .runtime.device import check_precision, computing_in, select_device
 from .sequences.cleaning import clean_all
-from .sequences.entries import ReadOptions
-from .sequences.in_memory import Sequences, as_label, sequences_in, variants_in
+from .sequences.entries import ReadOptions, TableForm
+from .sequences.in_memory import Sequences, as_label, proteins_in, sequences_in, variants_in
 from .sequences.variants import check_whole_scan, every_single, parse_variants
 from .spec.architecture import ADDED_TOKENS
 from .spec.head import new_head
@@ -192,7 +192,8 @@ def predict(
 
     Args:
         model: a model with a head.
-        seqs: a list, array, Series or DataFrame.
+        seqs: a list, array, Series or DataFrame. If the model was trained with a wild type, they
+            may be variants of it, such as A24G.
         seq_len: the padded length. Keep auto, which starts at the training length.
         precision: fp32, bf16 or fp16.
         seq_column: the DataFrame's column of sequences, if its name is not a usual one.
@@ -207,7 +208,7 @@ def predict(
         (2, 1)
     """
     predictor = Predictor(model, seq_len=seq_len, precision=precision)
-    return predictor.collect(sequences_in(seqs, seq_column))
+    return predictor.collect(proteins_in(seqs, seq_column, _remembered(model)))
 
 
 def evaluate(
@@ -221,6 +222,9 @@ def evaluate(
     label_column: str | None = None,
     encoding: str | None = None,
     skip_invalid: bool = False,
+    split_column: str | None = None,
+    threshold: float | None = None,
+    train: Source | None = None,
 ) -> dict[str, Any]:
     """Score a fine-tuned model on labelled proteins.
 
@@ -234,22 +238,31 @@ def evaluate(
         label_column: the column of labels, likewise.
         encoding: a text file's, if it is not UTF-8.
         skip_invalid: whether to list invalid records and go on without them.
+        split_column: the column that marks the test rows, which alone are scored, or "none".
+        threshold: the probability from which a class is predicted. The default is 0.5.
+        train: the training data, on which the baselines are then fitted.
 
     Returns:
-        A dict with `metric`, `score`, `by_length`, `confusion` and `skipped`.
+        A dict with `metric`, `score`, its `interval`, other `metrics`, `baselines`, `by_length`,
+        `confusion` and `skipped`.
 
     Example:
         >>> pb.evaluate(tuned, ["MKVLAAGIVG", "ACDEFGHIK"], ["yes", "no"])["metric"]
         'AUC'
     """
     predictor = Predictor(model, seq_len=seq_len, precision=precision)
-    examples = read_examples(
-        data if labels is None else (data, labels),
-        columns=ReadOptions(seq_column, label=label_column, encoding=encoding),
-        seq_len=predictor.seq_len,
-        skip_invalid=skip_invalid,
+    options = ReadOptions(
+        seq_column,
+        label=label_column,
+        encoding=encoding,
+        split=split_column,
+        remembered=_remembered(model),
     )
-    return predictor.evaluate(examples, skip_invalid)
+    examples, trained_on = read_for_scoring(
+        data if labels is None else (data, labels), train, options, predictor.seq_len, skip_invalid
+    )
+    is_named = split_column not in (None, "none")
+    return predictor.evaluate(examples, skip_invalid, threshold, trained_on, is_named)
 
 
 def attention(
@@ -295,7 +308,8 @@ def scan_mutations(
     seq: str,
     variants: Iterable[str] | None = None,
     *,
-    first_position: int = 1,
+    first_position: int | None = None,
+    zero_shot: bool = False,
     class_name: Any = None,
     seq_len: SeqLen = "auto",
     precision: str = "fp32",
@@ -303,11 +317,13 @@ def scan_mutations(
     """Predict the effect of substitutions in one protein.
 
     Args:
-        model: a fine-tuned model that predicts per protein.
+        model: a fine-tuned model that predicts per protein or, for `zero_shot`, a pretrained one.
         seq: the wild type, which is the protein without mutations.
         variants: a list, array, Series or DataFrame of texts such as A24G, A24G:L30P or
             p.Ala24Gly. The default is every single substitution.
-        first_position: the number of the sequence's first residue.
+        first_position: the number of the sequence's first residue. The default is 1 or, for the
+            wild type that the model was trained on, its numbering.
+        zero_shot: whether to score with no labels. Each row then has only its `effect`.
         class_name: whose probability the effect is on. The default is the wild type's likeliest.
         seq_len: the padded length. Keep auto, which starts at the training length.
         precision: fp32, bf16 or fp16.
@@ -322,9 +338,12 @@ def scan_mutations(
     """
     if not isinstance(seq, str):
         raise ProteinBertError(f"seq must be one sequence, not a {type(seq).__name__}")
-    predictor = Predictor(model, seq_len=seq_len, precision=precision)
-    scanner = Scanner(predictor, None if class_name is None else str(as_label(class_name)))
-    (wild_type,) = clean_all([seq], predictor.seq_len)
+    watched = None if class_name is None else str(as_label(class_name))
+    scanner = make_scanner(
+        model, zero_shot=zero_shot, class_name=watched, seq_len=seq_len, precision=precision
+    )
+    (wild_type,) = clean_all([seq], check_seq_len(seq_len))
+    first_position = _remembered(model).numbering(wild_type, first_position)
     if variants is None:
         check_whole_scan(len(wild_type))
         chosen = list(every_single(wild_type, first_position))
@@ -338,3 +357,7 @@ def scan_mutations(
         }
         for row in rows
     ]
+
+
+def _remembered(model: ProteinBERT) -> TableForm:
+    return TableForm.from_json(getattr(model, "table", None))

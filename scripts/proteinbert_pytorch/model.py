@@ -377,9 +377,12 @@ class ProteinBERT(nn.Module):
 class TunedProteinBERT(ProteinBERT):
     """A ProteinBERT with a task's head on top. Calling it still gives the pretrained outputs."""
 
+    table: str | None = None  # see Head
+
     def __init__(self, config: ModelConfig, head: "Head") -> None:
         super().__init__(config)
         self.task, self.reads, self.first_seq_len = head.task, head.reads, head.seq_len
+        self.table = head.table
         self.head = nn.Linear(*head.kernel.shape)
 
     def logits(self, tokens: Tensor, seq_len: int | None = None) -> Tensor:

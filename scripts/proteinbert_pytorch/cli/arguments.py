@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..errors import ProteinBertError, warnings_so_far
-from ..files.formats import PREDICTIONS, stamp
+from ..files.formats import PREDICTIONS, stamp, stored_text
 from ..files.outputs import output_path, write_csv, write_json
 from ..runtime.host import is_main
-from ..sequences.entries import ReadOptions
+from ..sequences.entries import ReadOptions, TableForm
 from ..spec.tokens import check_seq_len
 from ..weights import published
 from ..weights.arrays import Weights
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from ..runtime.distributed import World
     from ..sequences.records import Records
 
-_READ = ("input", "weights", "baseline", "reference", "candidate", "map")
+_READ = ("input", "weights", "baseline", "reference", "candidate", "map", "wild_type")
 
 
 def check_output(args: argparse.Namespace, path: str, suffixes: Iterable[str]) -> Path:
@@ -45,6 +45,26 @@ def check_plot(args: argparse.Namespace) -> Path | None:
     return check_output(args, args.plot, [".png", ".svg", ".pdf"]) if args.plot else None
 
 
+def remembered(args: argparse.Namespace) -> TableForm:
+    """Read what the model knows of its table, without waiting for torch."""
+    path = Path(args.weights or published.converted_path()).expanduser()
+    return TableForm.from_json(stored_text(path, "table") if path.is_file() else None)
+
+
+def read_options(args: argparse.Namespace) -> ReadOptions:
+    from ..sequences.records import read_wild_type
+
+    options = ReadOptions.of(args)
+    if "wild_type" not in args:
+        return options
+    form = remembered(args)
+    if args.first_position is not None and not (args.wild_type or form.wild_type):
+        raise ProteinBertError("--first-position numbers a --wild-type: pass that too")
+    return options._replace(
+        wild_type=args.wild_type and read_wild_type(args.wild_type), remembered=form
+    )
+
+
 def open_input(args: argparse.Namespace) -> AbstractContextManager["Records"]:
     from ..sequences.records import open_records  # `compare` runs without the readers' libraries
 
@@ -52,7 +72,7 @@ def open_input(args: argparse.Namespace) -> AbstractContextManager["Records"]:
         args.input,
         seq_len=check_seq_len(args.seq_len),
         skip_invalid=args.skip_invalid,
-        columns=ReadOptions.of(args),
+        columns=read_options(args),
     )
 
 
@@ -106,8 +126,9 @@ def report_table(
     weights: Weights,
     more: Mapping[str, object] | None = None,
 ) -> None:
-    assert weights.head
-    report = {"task": str(weights.head.task), "layer": "head", "seq_len_rule": str(args.seq_len)}
+    report = {"task": "zero-shot", "layer": "output-seq", "seq_len_rule": str(args.seq_len)}
+    if weights.head and not vars(args).get("zero_shot"):
+        report |= {"task": str(weights.head.task), "layer": "head"}
     report |= summary(target, records, weights, args.precision)
     contents = {**report, **(more or {}), "warnings": warnings_so_far()}
     if is_main():

@@ -6,8 +6,15 @@ import math
 from collections.abc import Collection
 from pathlib import Path
 
-from ..sequences.entries import ENCODING_HELP, FORMAT_HELP, ID_FROM_HELP, ID_SOURCES
-from ..training.recipe import flag, value_type
+from ..sequences.entries import (
+    ENCODING_HELP,
+    FIRST_POSITION_HELP,
+    FORMAT_HELP,
+    ID_FROM_HELP,
+    ID_SOURCES,
+    WILD_TYPE_HELP,
+)
+from ..training.recipe import Paths, flag, value_type
 
 # A link to examples/proteins.fasta, so that a wheel has the file too.
 EXAMPLE_FASTA = Path(__file__).with_name("example.fasta").resolve()
@@ -81,6 +88,25 @@ def add_input(parser: argparse.ArgumentParser, default: Path | None = None) -> N
     )
 
 
+def add_table_of_a_model(parser: argparse.ArgumentParser) -> None:
+    """Add the options of a command that gives a table to a fine-tuned model."""
+    parser.add_argument("--wild-type", metavar="F", help=f"{WILD_TYPE_HELP} (default: the model's)")
+    add_first_position(parser)
+    parser.add_argument(
+        "--threshold",
+        metavar="P",
+        type=float,
+        help="the probability from which a class is predicted (default: 0.5)",
+    )
+
+
+def add_first_position(parser: argparse.ArgumentParser) -> None:
+    note = "(default: the model's for its own wild type, or else 1)"
+    parser.add_argument(
+        "--first-position", metavar="N", type=int, help=f"{FIRST_POSITION_HELP} {note}"
+    )
+
+
 def add_output(parser: argparse.ArgumentParser, metavar: str, default: str | None = None) -> None:
     parser.add_argument(
         "--output",
@@ -130,6 +156,8 @@ def add_settings(
         text = field.metadata["help"] + _default_note(field.default)
         if kind is bool:
             parser.add_argument(name, action=argparse.BooleanOptionalAction, help=text)
+        elif field.type == Paths | None:
+            parser.add_argument(name, metavar="F", nargs="+", help=text)
         else:
             parser.add_argument(name, metavar={int: "N", float: "X"}.get(kind), help=text)
 

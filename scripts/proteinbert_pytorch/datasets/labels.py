@@ -6,15 +6,14 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import ProteinBertError, bullet_list, first_few, warn
-from ..sequences.entries import Label
-from ..sequences.records import Skipped, warn_of_skipped
+from ..sequences.entries import Label, Skipped, warn_of_skipped
 from ..spec.tasks import Task, check_kind
 from .examples import Example, Examples
 
@@ -46,6 +45,7 @@ class Dataset:
     unknown: Sequence[str] = ()  # classes that the task lacks, numbered on from its own
     skipped: Sequence[Skipped] = ()
     ids: Sequence[str] = ()  # for messages; empty if the records have none
+    groups: Sequence[str] = ()  # from the --split-by column
 
     def __len__(self) -> int:
         return len(self.seqs)
@@ -54,7 +54,25 @@ class Dataset:
         chosen = list(indices)
         seqs, targets = [self.seqs[i] for i in chosen], [self.targets[i] for i in chosen]
         ids = [self.ids[i] for i in chosen] if self.ids else ()
-        return Dataset(seqs, targets, self.unknown, ids=ids)
+        groups = [self.groups[i] for i in chosen] if self.groups else ()
+        return Dataset(seqs, targets, self.unknown, ids=ids, groups=groups)
+
+    def __add__(self, other: "Dataset") -> "Dataset":
+        return Dataset(
+            [*self.seqs, *other.seqs],
+            [*self.targets, *other.targets],
+            ids=[*self.ids, *other.ids],
+            groups=[*self.groups, *other.groups],
+        )
+
+    def scaled(self, mean: float, deviation: float) -> "Dataset":
+        if (mean, deviation) == (0, 1):
+            return self  # classes stay whole numbers
+        return replace(self, targets=[np.asarray((x - mean) / deviation) for x in self.targets])
+
+    def stacked(self, task: Task) -> NDArray[Any]:
+        """Join the targets into one array, with a row per protein or per residue."""
+        return np.vstack(self.targets) if task.kind == "multilabel" else np.hstack(self.targets)
 
 
 def infer_task(
@@ -118,16 +136,15 @@ def encode(examples: Examples, task: Task, *, skip_invalid: bool = False) -> Dat
     rows, separator = examples.rows, task.separator
     if task.kind == "multilabel":
         rows, separator = _as_class_lists(examples, task), _separator_for(task, rows)
-    seqs, targets, ids, invalid = [], [], [], []
+    kept, targets, invalid = [], [], []
     for row in rows:
         try:
             labels = _split(row, task.kind, task.per_residue, separator)
             targets.append(_target([read(label) for label in labels], task))
-            seqs.append(row.seq)
-            ids.append(row.id)
+            kept.append(row)
         except ProteinBertError as error:
             invalid.append(Skipped(row.id, row.place, str(error)))
-    if invalid and not (skip_invalid and seqs):
+    if invalid and not (skip_invalid and kept):
         raise ProteinBertError(
             f"{examples.name} has labels that do not fit a {task} task:\n"
             f"{bullet_list([str(record) for record in invalid])}\n"
@@ -139,7 +156,8 @@ def encode(examples: Examples, task: Task, *, skip_invalid: bool = False) -> Dat
             f"{examples.name}: {len(empty)} empty labels are read as 'none of the classes': "
             f"{first_few(empty)}"
         )
-    return Dataset(seqs, targets, list(unknown), [*examples.skipped, *invalid], ids)
+    seqs, ids, groups = ([getattr(row, name) for row in kept] for name in ("seq", "id", "group"))
+    return Dataset(seqs, targets, list(unknown), [*examples.skipped, *invalid], ids, groups)
 
 
 def _check_class_count(n_classes: int, source: str) -> None:
@@ -343,3 +361,12 @@ def _number_reader(examples: Examples, task: Task) -> Callable[[str], float]:
         return value
 
     return read
+
+
+def warn_of_overlap(train: Dataset, scored: Dataset, name: str) -> None:
+    seen = set(train.seqs)
+    if shared := [key for key, seq in zip(scored.ids, scored.seqs, strict=True) if seq in seen]:
+        warn(
+            f"{len(shared)} of the {len(scored)} {name} sequences are also in train, so the score "
+            f"is too hopeful: {first_few(shared)}"
+        )

@@ -27,7 +27,7 @@ from ..runtime.host import is_main
 from .paths import PathLike
 
 _FORMULA = re.compile(r"[=+\-@\t\r].", re.DOTALL)
-_NUMBER = re.compile(r"[-+]\d+(\.\d+)?")
+_NUMBER = re.compile(r"[-+](\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?%?")
 _NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)  # Lustre, unless mounted with flock
 _LONGEST_NAME = 200  # bytes, which leaves room for what is added to it
 

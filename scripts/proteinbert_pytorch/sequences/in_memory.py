@@ -10,9 +10,9 @@ import numpy as np
 
 from ..errors import ProteinBertError
 from ..spec.tokens import as_sequence_list
-from .entries import Entry, Label, ReadOptions
-from .tables import find_columns
-from .variants import VARIANT_COLUMNS
+from .entries import VARIANT_COLUMNS, Entry, Label, ReadOptions, TableForm
+from .tables import find_columns, split_mark
+from .variants import as_proteins, listed_entries
 
 Sequences = Iterable[str] | Any  # or a DataFrame
 
@@ -36,12 +36,24 @@ def variants_in(data: Any) -> list[str]:
 
 def frame_entries(frame: Any, options: ReadOptions) -> Iterator[Entry]:
     at = find_columns(_names(frame), options._replace(id_from="number"))
+
+    def texts(index: int | None) -> list[str]:
+        cells = [""] * len(frame) if index is None else _column(frame, index)
+        return [str(as_label(cell)) for cell in cells]
+
     assert at.label is not None
     entries = pair_entries(_column(frame, at.sequence), _column(frame, at.label), ReadOptions())
-    if at.id is None:
-        return entries
-    names = map(str, _column(frame, at.id))
-    return (entry._replace(id=name) for entry, name in zip(entries, names, strict=True))
+    others = map(texts, (at.id, at.split, at.validation, at.group))
+    for entry, name, split, validation, group in zip(entries, *others, strict=True):
+        split = split_mark(split, validation)
+        yield entry._replace(id=name or entry.id, layout=at, split=split, group=group)
+
+
+def proteins_in(data: Sequences, seq_column: str | None, remembered: TableForm) -> list[str]:
+    """Take sequences, or variants of the wild type that a model remembers."""
+    texts = as_sequence_list(_sequence_column(data, seq_column, remembered))
+    options = ReadOptions(remembered=remembered)
+    return [entry.text for entry in as_proteins("the list", listed_entries(texts), options, False)]
 
 
 def pair_entries(seqs: Sequences, labels: Any, options: ReadOptions) -> Iterator[Entry]:
@@ -72,12 +84,13 @@ def as_label(value: Any) -> Label:
     return str(value)
 
 
-def _sequence_column(data: Sequences, seq_column: str | None) -> Any:
+def _sequence_column(data: Sequences, seq_column: str | None, form: TableForm | None = None) -> Any:
     if is_frame(data):
         names = _names(data)
         if len(names) == 1 and seq_column is None:
             return _column(data, 0)
-        options = ReadOptions(None if seq_column is None else str(seq_column), id_from="number")
+        column = None if seq_column is None else str(seq_column)
+        options = ReadOptions(column, id_from="number", remembered=form or TableForm())
         try:
             return _column(data, find_columns(names, options).sequence)
         except ProteinBertError as error:

@@ -13,8 +13,17 @@ from pathlib import Path
 from ..errors import ProteinBertError
 from ..files.formats import describe_failed_download
 from .entries import MAX_CELL, Entry, ReadOptions
-from .tables import HEADER_WITHIN_LINES, has_header, is_sequence_name, table_entries
+from .tables import (
+    HEADER_WITHIN_LINES,
+    LABEL_NAMES,
+    SPLIT_NAMES,
+    has_header,
+    is_sequence_name,
+    split_mark,
+    table_entries,
+)
 from .text import naming, read_lines
+from .variants import is_variant
 
 log = logging.getLogger(__name__)
 
@@ -22,6 +31,7 @@ _COMMENT_MARKS = (";", "#")
 # Spaces only between blocks of ten: any other could separate a name from its sequence.
 _SEQUENCE = re.compile(r"([A-Za-z.\-]{10} )*[A-Za-z.\-*]+")
 _WRAPPING_WIDTHS = (60, 70, 80)
+_HEADER_FIELD = re.compile(r'(\w+)=("[^"]*"|\S*)')
 _NUCLEIC_HEADER = re.compile(r"\bmol:(na|dna|rna)\b")  # as in the PDB's list of chains
 
 
@@ -52,8 +62,8 @@ def _entries(path: Path, lines: Iterator[str], options: ReadOptions) -> Iterator
         raise ProteinBertError(f"it is {kind}, not a file of sequences")
     every_line = itertools.chain(top, lines)
     if first.lstrip().startswith(">"):
-        _check_without_columns("FASTA", options)
-        return _fasta_entries(every_line, options.id_from)
+        _check_without_columns("FASTA", options._replace(labelled=False, label=None))
+        return _fasta_entries(every_line, options)
     if options.format:
         raise ProteinBertError("--format is fasta, but it does not start with >")
     if options.id_from in ("word", "header"):
@@ -63,6 +73,9 @@ def _entries(path: Path, lines: Iterator[str], options: ReadOptions) -> Iterator
     is_open = not (options.names_columns or options.labelled)
     if is_open and not has_header([first], options) and is_bare_list([*top, first]):
         return bare_entries(every_line)
+    if is_open and is_variant(first):
+        filled = ((at, x.strip()) for at, x in enumerate(every_line, start=1) if x.strip())
+        return (Entry(f"row{n}", x, f"line {at}") for n, (at, x) in enumerate(filled, start=1))
     return table_entries(path, every_line, options)
 
 
@@ -85,10 +98,40 @@ def header_id(header: str, number: int, id_from: str | None) -> str:
     return header.strip() if id_from == "header" else next(iter(header.split(maxsplit=1)), "")
 
 
-def _fasta_entries(lines: Iterable[str], id_from: str | None) -> Iterator[Entry]:
+def _fasta_entries(lines: Iterable[str], options: ReadOptions) -> Iterator[Entry]:
     for number, (header, text, problem) in enumerate(_fasta_records(lines), start=1):
-        name, is_nucleic = header_id(header, number, id_from), _NUCLEIC_HEADER.search(header)
-        yield Entry(name, text, f"record {number}", problem, is_nucleic=bool(is_nucleic))
+        name, is_nucleic = (
+            header_id(header, number, options.id_from),
+            _NUCLEIC_HEADER.search(header),
+        )
+        entry = Entry(name, text, f"record {number}", problem, is_nucleic=bool(is_nucleic))
+        yield _with_header_fields(entry, header, options) if options.labelled else entry
+
+
+def _with_header_fields(entry: Entry, header: str, options: ReadOptions) -> Entry:
+    """Read fields such as TARGET=1 SET=train, which FLIP and others put in headers."""
+    fields = {
+        key.casefold(): text.strip('"').rstrip(",") for key, text in _HEADER_FIELD.findall(header)
+    }
+
+    def first_of(named: str | None, usual: Iterable[str | None]) -> str | None:
+        names = [named] if named else filter(None, usual)
+        return next((fields[name.casefold()] for name in names if name.casefold() in fields), None)
+
+    label = first_of(options.label, [options.remembered.label_column, *LABEL_NAMES])
+    if label is None and entry.place == "record 1":
+        raise ProteinBertError(
+            "it is FASTA, and its first header has no label such as "
+            f"{options.label or 'TARGET'}=1. Name the field with --label-column, give one FASTA "
+            "file per class, or use a table"
+        )
+    split = None if options.split == "none" else first_of(options.split, SPLIT_NAMES)
+    return entry._replace(
+        problem=entry.problem or ("no label in its header" if label is None else None),
+        label=label or "",
+        split=split_mark(split or "", fields.get("validation", "")),
+        group=first_of(options.group, []) or "",
+    )
 
 
 def _fasta_records(lines: Iterable[str]) -> Iterator[tuple[str, str, str | None]]:

@@ -8,27 +8,27 @@ import os
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
-from ..errors import ProteinBertError, bullet_list, warn
-from ..files.paths import PathLike, sequences_path
+from ..errors import ProteinBertError, bullet_list
+from ..files.paths import PathLike, input_path, sequences_path
 from ..spec.tokens import SeqLen
 from .cleaning import ALIGNMENT_SAMPLE, SequenceCleaner
-from .entries import MAX_CELL, MAX_ID, Entry, Label, ReadOptions
+from .entries import (
+    MAX_CELL,
+    MAX_ID,
+    Entry,
+    Label,
+    Layout,
+    ReadOptions,
+    Skipped,
+    is_spelt_out,
+    warn_of_skipped,
+)
 from .readers import read_entries
+from .variants import as_proteins
 
 _ENOUGH_TO_REFUSE = 100  # invalid records; a huge wrong file is then not read to its end
-
-
-class Skipped(NamedTuple):
-    id: str
-    place: str
-    reason: str
-
-    def __str__(self) -> str:
-        if self.id in ("", self.place):
-            return f"{self.place}: {self.reason}"
-        return f"{self.place} ({self.id[:80]}): {self.reason}"
 
 
 @dataclass
@@ -40,6 +40,9 @@ class Records:
     lengths: list[int] = field(default_factory=list)
     labels: list[tuple[str, Label]] = field(default_factory=list)  # place and text, if asked for
     skipped: list[Skipped] = field(default_factory=list)
+    marks: list[tuple[str, str]] = field(default_factory=list)  # split and group, with the labels
+    layout: Layout | None = None
+    rows: list[tuple[Sequence[str], bool]] = field(default_factory=list)  # cells, and if valid
     counts: dict[str, int] = field(default_factory=dict)  # see SequenceCleaner
     sha256: Any = field(default_factory=hashlib.sha256)  # of the sequences, a line each
 
@@ -74,15 +77,27 @@ def open_records(
     """Read `path` once, so that a pipe works too, and refuse it if a record is invalid."""
     source, options = sequences_path(path), columns or ReadOptions()
     entries = read_entries(source, options)
-    return checked_records(str(source), entries, seq_len, skip_invalid, options.labelled)
+    return checked_records(str(source), entries, seq_len, skip_invalid, options)
+
+
+def read_wild_type(source: PathLike) -> str:
+    """Read the one protein of a file. A sequence itself is taken too."""
+    if is_spelt_out(str(source)):
+        return str(source)
+    with open_records(input_path(source, "the wild type's file")) as records:
+        if len(records.ids) > 1:
+            raise ProteinBertError(
+                f"--wild-type needs one protein, and {source} has {len(records.ids)}"
+            )
+        return next(records.sequences())
 
 
 @contextlib.contextmanager
 def checked_records(
-    source: str, entries: Iterable[Entry], seq_len: SeqLen, skip_invalid: bool, labelled: bool
+    source: str, entries: Iterable[Entry], seq_len: SeqLen, skip_invalid: bool, options: ReadOptions
 ) -> Iterator[Records]:
     """Every entry ends up either among the records or in their list of skipped ones."""
-    sample, entries = _look_ahead(iter(entries))
+    sample, entries = _look_ahead(as_proteins(source, entries, options, skip_invalid))
     cleaner = SequenceCleaner(seq_len, [entry.text for entry in sample if not entry.problem])
     first_seen: dict[str, tuple[str, int]] = {}  # an id's place, and a hash of its contents
     repeats = []
@@ -99,12 +114,7 @@ def checked_records(
                     repeats.append(f"{entry.id[:80]}: {place} and {entry.place}")
                 if place != entry.place:
                     entry = entry._replace(problem=f"a copy of {place}")
-            try:
-                records.add(entry.id, _residues(entry, cleaner))
-                if labelled:
-                    records.labels.append((entry.place, entry.label))
-            except ProteinBertError as error:
-                records.skipped.append(Skipped(entry.id, entry.place, str(error)))
+            _take(entry, records, cleaner, options)
             if len(repeats if skip_invalid else records.skipped) >= _ENOUGH_TO_REFUSE:
                 break
         _refuse_if_invalid(source, records, repeats, skip_invalid)
@@ -115,17 +125,26 @@ def checked_records(
         yield records
 
 
-def warn_of_skipped(source: str, skipped: Sequence[Skipped]) -> None:
-    if skipped:
-        listed = bullet_list([str(record) for record in skipped])
-        warn(f"{source}: skipped {len(skipped)} of its records:\n{listed}")
+def _take(entry: Entry, records: Records, cleaner: SequenceCleaner, options: ReadOptions) -> None:
+    n_before, records.layout = len(records.ids), entry.layout
+    try:
+        records.add(entry.id, _residues(entry, cleaner))
+        if options.labelled:
+            records.labels.append((entry.place, entry.label))
+            records.marks.append((entry.split, entry.group))
+    except ProteinBertError as error:
+        records.skipped.append(Skipped(entry.id, entry.place, str(error)))
+    if options.keep_cells:
+        if not entry.layout:
+            raise ProteinBertError("--keep-columns needs a table, and the input is not one")
+        records.rows.append((entry.cells, len(records.ids) > n_before))
 
 
 def _look_ahead(entries: Iterator[Entry]) -> tuple[list[Entry], Iterator[Entry]]:
     sample, size = [], 0
     for entry in entries:
         sample.append(entry)
-        size += len(entry.text) + len(entry.id) + len(entry.label)
+        size += len(entry.text) + len(entry.id) + len(entry.label) + sum(map(len, entry.cells))
         if len(sample) == ALIGNMENT_SAMPLE or size > 10 * MAX_CELL:
             break
     return sample, itertools.chain(sample, entries)

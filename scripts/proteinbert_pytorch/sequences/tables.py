@@ -1,5 +1,6 @@
 """Finds the header and the columns of a delimited table. Every cell stays text."""
 
+import functools
 import importlib.util
 import itertools
 import logging
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..errors import ProteinBertError, warn
-from .entries import MAX_CELL, MAX_COLUMNS, MAX_LINE, Entry, ReadOptions
+from .entries import MAX_CELL, MAX_COLUMNS, MAX_LINE, VARIANT_COLUMNS, Entry, Layout, ReadOptions
 
 log = logging.getLogger(__name__)
 
@@ -20,13 +21,15 @@ HEADER_WITHIN_LINES = 30
 _EXCEL_CELL = 32_767
 # These are matched against names in lower case, without spaces and punctuation.
 _SEQUENCE_NAME = re.compile(
-    r"(protein|peptide|aa|aminoacid)?seq(uence)?s?(aa)?|peptide|primary|(蛋白质?|氨基酸)?序列"
+    r"(protein|peptide|aa|aminoacid|mutated)?seq(uence)?s?(aa)?|peptide|primary|(蛋白质?|氨基酸)?序列"
 )
 _ID_NAMES = (
     *("id", "seqid", "sequenceid", "proteinid", "identifier", "accession", "entry", "name"),
     "编号",
 )
-_LABEL_NAMES = ("label", "labels", "target", "class", "y", "标签")
+LABEL_NAMES = ("label", "labels", "target", "class", "y", "标签")
+_SCORE_NAMES = ("DMS_score", "score", "fitness", "log_fitness")  # ProteinGym's, MaveDB's and others
+SPLIT_NAMES = ("set", "split", "partition", "subset")
 _LIKE_A_RECORD = re.compile(r"[A-Z]{3,}\*?|[a-z]{20,}\*?|([A-Z]\d+[A-Z*]\W?)+")
 
 
@@ -49,14 +52,6 @@ class _Header(NamedTuple):
     names: list[str]
 
 
-class Layout(NamedTuple):
-    """Which column holds what."""
-
-    sequence: int
-    id: int | None
-    label: int | None
-
-
 def table_entries(path: Path, lines: Iterator[str], columns: ReadOptions) -> Iterator[Entry]:
     top = list(itertools.islice(lines, HEADER_WITHIN_LINES))
     header = _find_header(path, top, columns)
@@ -71,12 +66,22 @@ def table_entries(path: Path, lines: Iterator[str], columns: ReadOptions) -> Ite
             text=cells[at.sequence],
             place=f"data row {number}, line {line_number}",
             problem=_row_problem(cells, header.names, at.sequence),
-            label="" if at.label is None else cells[at.label],
+            label=_cell(cells, at.label),
+            split=split_mark(_cell(cells, at.split), _cell(cells, at.validation)),
+            group=_cell(cells, at.group),
+            layout=at,
+            cells=cells,
         )
 
 
 def has_header(top: list[str], columns: ReadOptions) -> bool:
-    return any(_matches(_split(line, i).names, columns.sequence) for i, line in enumerate(top))
+    return any(_sequence_indices(_split(line, i).names, columns) for i, line in enumerate(top))
+
+
+def split_mark(split: str, validation: str) -> str:
+    """FLIP's validation rows are marked as train, with True in a second field."""
+    is_valid = split.casefold() == "train" and validation.casefold() in ("true", "1", "1.0")
+    return "valid" if is_valid else split
 
 
 def is_sequence_name(text: str) -> bool:
@@ -85,20 +90,64 @@ def is_sequence_name(text: str) -> bool:
 
 def find_columns(names: list[str], options: ReadOptions) -> Layout:
     """Choose among a table's or a DataFrame's columns. No column is taken for two things."""
-    sequence_at = _only(_named(names, options.sequence), names, "--seq-column")
-    label_at = _label_index(names, options.label) if options.labelled else None
-    if label_at == sequence_at:
-        raise ProteinBertError(f"{names[sequence_at]!r} cannot hold both sequences and labels")
+    found = (
+        _named(names, options.sequence) if options.sequence else _sequence_indices(names, options)
+    )
+    at = Layout(names, _only(found, names, "--seq-column"))
+    if options.labelled:
+        at = at._replace(label=_label_index(names, options))
+        if at.label == at.sequence:
+            raise ProteinBertError(f"{names[at.sequence]!r} cannot hold both sequences and labels")
+        at = _with_split_columns(at, options)
     if options.id is not None:
-        return Layout(sequence_at, _only(_named(names, options.id), names, "--id-column"), label_at)
-    for usual in () if options.id_from == "number" else _ID_NAMES:
-        if found := [i for i in _matches(names, usual) if i not in (sequence_at, label_at)]:
-            id_at = _only(found, names, "--id-column")
-            log.info("ids come from column %r", names[id_at])
-            return Layout(sequence_at, id_at, label_at)
-    if len(names) > 1 and not options.labelled and not options.id_from:
+        return at._replace(id=_only(_named(names, options.id), names, "--id-column"))
+    if options.id_from == "number":
+        return at
+    if found := _first_named(names, [options.remembered.id_column, *_ID_NAMES], at):
+        at = at._replace(id=_only(found, names, "--id-column"))
+        log.info("ids come from column %r", at.name(at.id))
+    elif len(names) > 1 and not options.labelled:
         log.info("the ids are row1, row2, ...; --id-column takes them from a column")
-    return Layout(sequence_at, None, label_at)
+    return at
+
+
+def _sequence_indices(names: list[str], options: ReadOptions) -> list[int]:
+    """Find the column of sequences or of variants. With --wild-type, variants come first."""
+    if options.sequence is not None:
+        return _matches(names, options.sequence)
+    sequences, variants = _matches(names, None), _first_named(names, VARIANT_COLUMNS)
+    if options.wild_type:
+        return variants or sequences
+    return _first_named(names, [options.remembered.seq_column]) or sequences or variants
+
+
+def _with_split_columns(at: Layout, options: ReadOptions) -> Layout:
+    if options.group is not None:
+        at = at._replace(group=_only(_named(at.names, options.group), at.names, "--split-by"))
+    if options.split == "none":
+        return at
+    found = (
+        _named(at.names, options.split)
+        if options.split
+        else _first_named(at.names, SPLIT_NAMES, at)
+    )
+    if found or options.split:
+        validation = next(iter(_matches(at.names, "validation")), None)
+        at = at._replace(split=_only(found, at.names, "--split-column"), validation=validation)
+    return at
+
+
+def _first_named(
+    names: list[str], choices: Iterable[str | None], at: Layout | None = None
+) -> list[int]:
+    """Find the first of these names that the table has, among the columns not yet taken."""
+    taken = (at.sequence, at.label) if at else ()
+    found = ([i for i in _matches(names, name) if i not in taken] for name in choices if name)
+    return next(filter(None, found), [])
+
+
+def _cell(cells: list[str], index: int | None) -> str:
+    return "" if index is None else cells[index]
 
 
 def _rows(lines: Iterable[str], delimiter: str, first_line: int) -> Iterator[tuple[int, list[str]]]:
@@ -152,7 +201,7 @@ def _find_header(path: Path, top: list[str], options: ReadOptions) -> _Header:
     wanted = options.sequence
     if wanted and wanted.isdecimal() and not (filled and wanted in filled[0].names):
         return _header_of_numbered_column(path, filled, int(wanted))
-    candidates = [split for split in filled if _matches(split.names, wanted)]
+    candidates = [split for split in filled if _sequence_indices(split.names, options)]
     if not candidates:
         raise _no_sequence_column(filled, options)
     # A lone "Sequences" above a wider header is a title.
@@ -185,7 +234,7 @@ def _no_sequence_column(filled: list[_Header], options: ReadOptions) -> ProteinB
     is_table = is_one_heading or (len(widest.names) > 1 and 2 * n_alike >= len(filled))
     wanted = repr(options.sequence) if options.sequence else "seq or sequence"
     fix = "Name one with --seq-column"
-    if options.labelled and not _label_indices(widest.names, options.label):
+    if options.labelled and not _label_indices(widest.names, options):
         fix += ", and one with --label-column"
     if is_table:
         fix = f"Columns found: {_show(widest.names)}. {fix}"
@@ -231,18 +280,28 @@ def _split(line: str, index: int) -> _Header:
     return max(options, key=lambda h: (h.delimiter == "\t" and len(h.names) > 1, len(h.names)))
 
 
-def _label_index(names: list[str], wanted: str | None) -> int:
-    found = _label_indices(names, wanted)
-    if not (found or wanted):
+def _label_index(names: list[str], options: ReadOptions) -> int:
+    found = _label_indices(names, options)
+    if not (found or options.label):
         raise ProteinBertError(
             f"it has no column called label. Columns found: {_show(names)}. "
             "Name one with --label-column"
         )
-    return _only(found, names, "--label-column")
+    index = _only(found, names, "--label-column")
+    log.info("labels come from column %r", names[index])
+    return index
 
 
-def _label_indices(names: list[str], wanted: str | None) -> list[int]:
-    return [i for name in ([wanted] if wanted else _LABEL_NAMES) for i in _named(names, name)]
+def _label_indices(names: list[str], options: ReadOptions) -> list[int]:
+    if options.label:
+        return _named(names, options.label)
+    if found := _first_named(names, [options.remembered.label_column]):
+        return found
+    if found := [i for name in LABEL_NAMES for i in _matches(names, name)]:
+        return found
+    if options.is_binary and (found := _matches(names, "DMS_score_bin")):
+        return found
+    return [i for name in _SCORE_NAMES for i in _matches(names, name)]
 
 
 def _named(names: list[str], wanted: str | None) -> list[int]:
@@ -255,7 +314,7 @@ def _named(names: list[str], wanted: str | None) -> list[int]:
 
 def _matches(names: list[str], wanted: str | None) -> list[int]:
     """Find the wanted name or, for None, any usual name of a column of sequences."""
-    short = {i: _plain(name) for i, name in enumerate(names) if len(name) <= 200}
+    short = _plain_names(tuple(names))
     if wanted is None:
         return [i for i, name in short.items() if _SEQUENCE_NAME.fullmatch(name)]
     exact = [i for i, name in enumerate(names) if name == wanted]
@@ -269,6 +328,11 @@ def _only(found: list[int], names: list[str], option: str) -> int:
             f"{fitting} {option}. Give the name, or the number from 1, of one of: {_show(names)}"
         )
     return found[0]
+
+
+@functools.lru_cache(maxsize=1)  # one header is searched for many names
+def _plain_names(names: tuple[str, ...]) -> dict[int, str]:
+    return {i: _plain(name) for i, name in enumerate(names) if len(name) <= 200}
 
 
 def _plain(name: str) -> str:

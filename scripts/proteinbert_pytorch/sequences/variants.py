@@ -1,5 +1,6 @@
 """The one parser of variants: A24G, A24G:L30P, HGVS such as p.Ala24Gly, and the wild type."""
 
+import itertools
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,17 +10,12 @@ from typing import NamedTuple
 from Bio.Data.IUPACData import protein_letters_3to1_extended
 
 from ..errors import ProteinBertError, bullet_list, first_few, warn
-from .entries import Entry, ReadOptions
-from .records import Skipped, warn_of_skipped
-from .tables import HEADER_WITHIN_LINES, has_header, table_entries
+from .entries import VARIANT_COLUMNS, Entry, ReadOptions, Skipped, warn_of_skipped
+from .tables import HEADER_WITHIN_LINES, has_header, is_sequence_name, table_entries
 from .text import naming, read_lines
 
 STANDARD_RESIDUES = "ACDEFGHIKLMNPQRSTVWY"
 MAX_SCANNED_RESIDUES = 5000  # the work grows with the square of the length
-VARIANT_COLUMNS = (
-    *("variant", "variants", "mutant", "mutants", "mutation", "mutations"),
-    *("hgvs_pro", "hgvs_p", "aa_substitutions", "aa_change", "protein_change"),
-)
 
 _LETTERS = {code.upper(): letter for code, letter in protein_letters_3to1_extended.items()}
 _STOPS = ("*", "TER", "STOP")
@@ -33,6 +29,7 @@ _NOT_SUBSTITUTIONS = {
     r"\]\s*;\s*\[": "it names two alleles: give one protein per row",
 }
 _SAMPLED_SITES = 200
+_SAMPLED_ROWS = 20
 
 
 class Substitution(NamedTuple):
@@ -98,6 +95,66 @@ def check_variants(
     entries: Sequence[Entry], seq: str, first_position: int = 1, skip_invalid: bool = False
 ) -> tuple[dict[int, Variant], list[Skipped]]:
     """Return the valid variants by their entry's index, and the entries that were skipped."""
+    variants, skipped = _sort_out(entries, seq, first_position, skip_invalid)
+    warn_of_skipped("the variants", skipped)
+    return variants, skipped
+
+
+def is_variant(text: str) -> bool:
+    try:
+        return len(text) < 10_000 and bool(parse_variant(text))
+    except ProteinBertError:
+        return False
+
+
+def as_proteins(
+    source: str, entries: Iterable[Entry], options: ReadOptions, skip_invalid: bool
+) -> Iterator[Entry]:
+    """Pass sequences on as they are, and turn variants into the sequences that they stand for."""
+    rest = iter(entries)
+    top = list(itertools.islice(rest, _SAMPLED_ROWS))
+    entries = itertools.chain(top, rest)
+    layout = top[0].layout if top else None
+    is_named = layout and str(layout.name(layout.sequence)).casefold() in VARIANT_COLUMNS
+    n_variants = sum(is_variant(entry.text) for entry in top)
+    are_long = any(len(entry.text) > 15 and entry.text.isalpha() for entry in top)
+    if are_long or not (is_named or n_variants):
+        yield from entries
+        return
+    wild_type = options.wild_type or options.remembered.wild_type
+    if not wild_type:
+        if not n_variants or not (is_named or 2 * n_variants > len(top)):
+            yield from entries
+            return
+        raise ProteinBertError(
+            f"{source} holds variants, not sequences. Pass the protein that they are of as "
+            "--wild-type FILE; `scan` takes such a file as --variants"
+        )
+    listed, first = list(entries), options.remembered.numbering(wild_type, options.first_position)
+    variants, skipped = _sort_out(listed, wild_type, first, skip_invalid)
+    problems, contradicted = iter(skipped), []
+    spelt_out = [
+        i for i, name in enumerate(layout.names if layout else []) if is_sequence_name(name)
+    ]
+    for index, entry in enumerate(listed):
+        if index not in variants:
+            yield entry._replace(problem=f"{entry.text[:40]}: {next(problems).reason}")
+            continue
+        seq = mutated(wild_type, variants[index], first)
+        given = [entry.cells[i] for i in spelt_out if entry.cells and entry.cells[i] != entry.text]
+        if any(text.upper().rstrip("*") not in (seq, wild_type) for text in given):
+            contradicted.append(entry.id)
+        yield entry._replace(text=seq)
+    if contradicted:
+        warn(
+            f"{source}: its column of sequences is not the wild type with the row's variant, "
+            f"which is what is used, in {first_few(contradicted)}"
+        )
+
+
+def _sort_out(
+    entries: Sequence[Entry], seq: str, first_position: int, skip_invalid: bool
+) -> tuple[dict[int, Variant], list[Skipped]]:
     variants, skipped = {}, []
     sites: set[tuple[str, int]] = set()
     for index, entry in enumerate(entries):
@@ -119,7 +176,6 @@ def check_variants(
         if variants and not is_misnumbered:
             advice += "\nCorrect them, or pass --skip-invalid to go on without them"
         raise ProteinBertError(f"the variants cannot be used:\n{bullet_list(problems)}{advice}")
-    warn_of_skipped("the variants", skipped)
     if advice:
         warn(advice.strip())
     if to_x := [variant_name(v) for v in variants.values() if any(c.mutant == "X" for c in v)]:

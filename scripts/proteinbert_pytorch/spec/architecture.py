@@ -13,6 +13,7 @@ VOCAB_SIZE = PAD + 1
 ADDED_TOKENS = 2  # START and END
 FIRST_AUTO_SEQ_LEN = 512  # the shortest padded length that the original evaluates at
 
+TOKEN_NOISE = 0.05  # the share of positions, padding included, that pretraining replaces
 LAYER_NORM_EPSILON = 1e-3  # Keras's default; PyTorch's is 1e-5
 _MAX_DILATION = 1000  # no array's size bounds it
 

@@ -21,6 +21,7 @@ class Head:
     seq_len: int  # the length that it was trained at, where `auto` starts
     kernel: Array  # (features, outputs), as in Keras
     bias: Array
+    table: str | None = None  # JSON: the columns and the wild type that it was trained on
 
     def layers(self, config: ModelConfig) -> list[Layer]:
         return select_layers(config, self.reads, self.task.per_residue)

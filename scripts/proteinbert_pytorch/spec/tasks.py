@@ -56,3 +56,13 @@ def check_kind(kind: str, per_residue: bool) -> None:
         raise ProteinBertError(f"the task must be one of {', '.join(KINDS)}, not {kind!r}")
     if kind == "multilabel" and per_residue:
         raise ProteinBertError("multilabel is per protein only: leave out --per-residue")
+
+
+def check_threshold(threshold: float | None, task: Task) -> float:
+    if threshold is None:
+        return THRESHOLD
+    if task.kind not in ("binary", "multilabel"):
+        raise ProteinBertError(f"--threshold applies to binary and multilabel models, not {task}")
+    if not 0 <= threshold <= 1:
+        raise ProteinBertError(f"--threshold must be from 0 to 1, not {threshold}")
+    return threshold

@@ -56,7 +56,7 @@ class Trainer:
             while not self._stage_is_over():
                 objective = objective or self._objective_for(stage)
                 yield self._run_epoch(objective)
-            if self._schedule.stops_early:
+            if self._schedule.stops_early or stage.keeps_best:
                 self._model.load_state_dict(self._best, strict=False)
             if self._number + 1 == len(self._stages):
                 return

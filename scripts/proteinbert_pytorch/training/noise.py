@@ -6,10 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..spec.architecture import ADDED_TOKENS, VOCAB_SIZE
+from ..spec.architecture import ADDED_TOKENS, TOKEN_NOISE, VOCAB_SIZE
 from ..spec.tokens import tokenize_seqs
 
-TOKEN_NOISE = 0.05  # of all positions, padding included
 HIDE_ALL_ANNOTATIONS, DROP_ANNOTATION, ADD_ANNOTATION = 0.5, 0.25, 1e-4
 
 

@@ -7,9 +7,25 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
 from ..errors import ProteinBertError
-from ..sequences.entries import ENCODING_HELP, FORMAT_HELP, ID_FROM_HELP
+from ..sequences.entries import (
+    ENCODING_HELP,
+    FIRST_POSITION_HELP,
+    FORMAT_HELP,
+    ID_FROM_HELP,
+    SPLIT_COLUMN_HELP,
+    WILD_TYPE_HELP,
+)
 from ..spec.tasks import KINDS
 
+Paths = str | list[str]
+
+# Each recipe, and the settings in which it differs from the original.
+RECIPES: dict[str, dict[str, Any]] = {
+    "original": {},
+    "probe": {},
+    "probe-first": {"head_stage": False, "final_epochs": 0},
+}
+_USED_BY_A_PROBE = ("seq_len", "precision", "feature_cache_mb")
 _RANGES = {
     "seq_len": (3, 65_536),  # the last stage doubles it
     **dict.fromkeys(("seed", "final_epochs", "feature_cache_mb"), (0, 2**31)),
@@ -24,6 +40,7 @@ class Stage(NamedTuple):
     batch_size: int
     max_epochs: int
     adaptive: bool = True  # whether the validation loss cuts the rate and stops it
+    keeps_best: bool = False  # whether its best epoch is kept even if it runs to its end
 
 
 def setting(default: Any, help: str) -> Any:
@@ -41,9 +58,9 @@ def value_type(annotation: Any) -> type:
 
 @dataclass(frozen=True)
 class Inputs:
-    train: str | None = setting(None, "a table of sequences and labels")
-    valid: str | None = setting(None, "another (default: a tenth of --train is held out)")
-    test: str | None = setting(None, "another, scored at the end")
+    train: Paths | None = setting(None, "a labelled table or FASTA file, or one file per class")
+    valid: Paths | None = setting(None, "another (default: a tenth of --train is held out)")
+    test: Paths | None = setting(None, "another, scored at the end")
     task: str | None = setting(None, ", ".join(KINDS))
     per_residue: bool = setting(False, "one label per residue")
     weights: str | None = setting(None, "a weights file, or seeded (default: the published ones)")
@@ -59,10 +76,22 @@ class Inputs:
     encoding: str | None = setting(None, ENCODING_HELP)
     id_from: str | None = setting(None, ID_FROM_HELP)
     raw_labels: bool = setting(False, "as the original: numbers unscaled, classes in text order")
+    wild_type: str | None = setting(None, WILD_TYPE_HELP)
+    first_position: int | None = setting(None, f"{FIRST_POSITION_HELP} (default: 1)")
+    split_column: str | None = setting(None, SPLIT_COLUMN_HELP)
+    split_by: str = setting("random", "what is held out whole: position, similarity or a column")
+    folds: int | None = setting(None, "cross-validate in this many folds, then fit on everything")
+    recipe: str = setting("original", "original, probe (a linear head, fast) or probe-first")
 
     def __post_init__(self) -> None:
         if self.max_records is not None and self.max_records < 1:
             raise ProteinBertError(f"max_records must be 1 or more, not {self.max_records}")
+        if self.recipe not in RECIPES:
+            raise ProteinBertError(
+                f"recipe must be one of {', '.join(RECIPES)}, not {self.recipe!r}"
+            )
+        if self.folds is not None and self.folds < 2:
+            raise ProteinBertError(f"folds must be 2 or more, not {self.folds}")
 
 
 @dataclass(frozen=True)
@@ -81,7 +110,7 @@ class Recipe:
     shuffle: bool = setting(True, "put the records in a new order each epoch")
     seed: int = setting(0, "of the head, the order and the dropout")
     precision: str = setting("fp32", "fp32 or bf16")
-    feature_cache_mb: int = setting(2048, "memory for stage 1's features; the rest are recomputed")
+    feature_cache_mb: int = setting(2048, "memory for the features of stage 1 or of a probe")
 
     def __post_init__(self) -> None:
         _check(self)
@@ -97,13 +126,21 @@ class Recipe:
             del stages[0]
         return [stage for stage in stages if stage.max_epochs]
 
-    def check_all_apply(self, given: Mapping[str, Any]) -> None:
+    def check_all_apply(self, given: Mapping[str, Any], method: str = "original") -> None:
         """Refuse a setting that was changed for a stage that does not run."""
         idle = {}
         if not self.head_stage:
             idle = dict.fromkeys(("head_lr", "feature_cache_mb"), "--no-head-stage")
         if not self.final_epochs:
             idle["final_lr"] = "--final-epochs 0"
+        if method == "probe":
+            idle = {name: "--recipe probe" for name in asdict(self) if name not in _USED_BY_A_PROBE}
+            idle.pop("seed")  # of --max-records
+        elif method == "probe-first":
+            if self.head_stage:
+                raise ProteinBertError("with --recipe probe-first, the probe is the head stage")
+            idle["head_lr"] = "--recipe probe-first"
+            idle.pop("feature_cache_mb")
         for name, cause in idle.items():
             if given.get(name) is not None and getattr(self, name) != getattr(Recipe, name):
                 raise ProteinBertError(f"{flag(name)} has no effect with {cause}: leave it out")

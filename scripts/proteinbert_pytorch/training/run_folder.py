@@ -29,14 +29,18 @@ from ..weights.pt_file import load_plain, save_plain, write_checkpoint
 from .loop import Trainer
 from .loss_plot import plot_losses
 from .schedule import Epoch
-from .settings import MADE_FROM, PATHS, as_mapping, read_run_settings, resolve
+from .settings import MADE_FROM, PATHS, as_mapping, files_named, read_run_settings, resolve
 
 log = logging.getLogger(__name__)
 
 _SECONDS_BETWEEN_PLOTS = 10  # a plot takes longer than a small epoch
 _REPLACEMENT = "replacement.unfinished"
 # metrics.json is written last, so it marks a finished run.
-_FILES = ("checkpoint.pt", "model.pt", "history.csv", "loss.png", "settings.yaml", "metrics.json")
+_RESUMED_FROM = ("checkpoint.pt", "folds.npz")
+_FILES = (
+    *(*_RESUMED_FROM, "model.pt", "history.csv", "loss.png", "scores.png", "out_of_fold.csv"),
+    *("settings.yaml", "metrics.json"),
+)
 
 
 class RunFolder:
@@ -108,9 +112,8 @@ class RunFolder:
         """Tell whether this is a bare --resume of a finished run whose files are gone."""
         if self._names_inputs or not (self._resume and self.metrics.exists()):
             return False
-        paths = [path for name in PATHS if (path := self._asked.get(name, "seeded")) != "seeded"]
         has_data = any(name in self._asked for name in ("input", "train", "benchmark"))
-        return not (has_data and all(Path(path).exists() for path in paths))
+        return not (has_data and all(Path(path).exists() for path in files_named(self._asked)))
 
     def check_inputs(self, digests: Mapping[str, str]) -> None:
         """Refuse to resume from other data or weights, whether or not the run has finished."""
@@ -163,34 +166,38 @@ class RunFolder:
             log.info("stage %s, epoch %d: lr %g, loss %.5g, validation loss %.5g", *history[-1])
 
     def finish(
-        self, weights: Weights, trainer: Trainer, metrics: Mapping[str, Any]
+        self, weights: Weights, trainer: Trainer | None, metrics: Mapping[str, Any]
     ) -> dict[str, Any]:
+        history = self._in_labels_unit(trainer.history) if trainer else []
         contents = {
             **stamp(RUN),
             "model": str(self.path / self.model.name),
             "weights_origin": weights.origin,
             "weights_sha256": weights.sha256,
-            "epochs": len(trainer.history),
+            "epochs": len(history),
             **metrics,
             "warnings": list(self._warnings),
         }
         if is_main():
-            history = self._in_labels_unit(trainer.history)
-            write_csv(self.history, Epoch._fields, history)
-            plot_losses(history, self.plot)
+            if history:
+                write_csv(self.history, Epoch._fields, history)
+                plot_losses(history, self.plot)
             write_checkpoint(weights, self.model)
             write_json(contents, self.metrics)
             self.checkpoint.unlink(missing_ok=True)
+            self.folds.unlink(missing_ok=True)
         return contents
 
     def _work_in(self, folder: Path) -> None:
-        paths = (folder / name for name in _FILES)
-        self.checkpoint, self.model, self.history, self.plot, self.settings, self.metrics = paths
+        self.settings = folder / "settings.yaml"
+        self.checkpoint, self.folds = folder / "checkpoint.pt", folder / "folds.npz"
+        self.history, self.plot = folder / "history.csv", folder / "loss.png"
+        self.scores_plot, self.out_of_fold = folder / "scores.png", folder / "out_of_fold.csv"
+        self.model, self.metrics = folder / "model.pt", folder / "metrics.json"
 
     def _check_use(self) -> None:
-        inputs = [self._asked[name] for name in PATHS if name in self._asked]
         for path in [*_files_in(self.path), *_files_in(self._replacement)]:
-            check_not_input(path, inputs)
+            check_not_input(path, files_named(self._asked))
         if self.files() and not (self._resume or self._force):
             raise ProteinBertError(
                 f"{self.path} already holds a run. Pass --resume to go on with it, "
@@ -203,12 +210,15 @@ class RunFolder:
         """Move a whole replacement up, and drop one that has no epoch to resume from."""
         new = {path.name: path for path in _files_in(self._replacement)}
         if "metrics.json" in new:
-            for name in ("metrics.json", "checkpoint.pt"):
-                (self.path / name).unlink(missing_ok=True)
-            (self._replacement / "checkpoint.pt").unlink(missing_ok=True)
-            for path in _files_in(self._replacement):
-                path.replace(self.path / path.name)
-        elif "checkpoint.pt" in new:
+            (self.path / "metrics.json").unlink(missing_ok=True)
+            if "model.pt" in new:  # nothing has moved yet, so all that is up there is old
+                for old in _files_in(self.path):
+                    if old.name not in new:
+                        old.unlink()
+            for name, path in new.items():
+                if name not in _RESUMED_FROM:
+                    path.replace(self.path / name)
+        elif new.keys() & _RESUMED_FROM:
             return
         if self._replacement.exists():
             shutil.rmtree(self._replacement)

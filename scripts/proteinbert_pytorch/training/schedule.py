@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from .recipe import Stage
+
 PLATEAU_GAIN, PLATEAU_FACTOR, MIN_LR = 1e-4, 0.25, 1e-5
 STOP_PATIENCE = 2
 
@@ -51,9 +53,9 @@ class Schedule:
         return self.epochs_since_best >= STOP_PATIENCE
 
 
-def kept_loss(history: Sequence[Epoch], stage: str) -> float:
+def kept_loss(history: Sequence[Epoch], stage: Stage) -> float:
     """Return the validation loss of the weights that a finished stage handed on."""
-    schedule, losses = Schedule(0), [epoch.valid_loss for epoch in history if epoch.stage == stage]
+    schedule, losses = Schedule(0), [e.valid_loss for e in history if e.stage == stage.name]
     for loss in losses:
         schedule.end_epoch(loss, adaptive=True)
-    return schedule.best_loss if schedule.stops_early else losses[-1]
+    return schedule.best_loss if schedule.stops_early or stage.keeps_best else losses[-1]

@@ -12,10 +12,12 @@ from ..errors import ProteinBertError, bullet_list
 from ..files.formats import RUN, VERSIONS
 from ..files.outputs import differences
 from ..files.paths import PathLike, input_path
-from .recipe import value_type
+from ..sequences.entries import is_spelt_out
+from .recipe import RECIPES, value_type
 
 MADE_FROM = "made_from"
-PATHS = ("input", "train", "valid", "test", "data_dir", "weights")
+PATHS = ("input", "train", "valid", "test", "data_dir", "weights", "wild_type")
+SETS = ("train", "valid", "test")
 
 
 def read_yaml(path: PathLike) -> dict[str, Any]:
@@ -73,7 +75,8 @@ def resolve(
     """Put flags over the config file over the defaults. A resumed run keeps its own settings."""
     asked = {**(read_yaml(config) if config else {}), **given}
     saved = read_run_settings(resumed)[0] if resumed else {}
-    settings = build({**saved, **asked}, *groups)
+    merged = {**saved, **asked}
+    settings = build({**RECIPES.get(str(merged.get("recipe")), {}), **merged}, *groups)
     if resumed:
         before, now = as_mapping(*build(saved, *groups)), as_mapping(*settings)
         for name in PATHS:  # files may move; their digests show whether they have changed
@@ -92,15 +95,27 @@ def as_mapping(*settings: Any) -> dict[str, Any]:
 
 
 def _typed(name: str, value: Any, annotation: Any) -> Any:
+    if name in SETS and isinstance(value, list | tuple) and value:
+        paths = [_typed(name, path, annotation) for path in value]
+        return paths if len(paths) > 1 else paths[0]
     kind, text = value_type(annotation), str(value)
     try:
         if isinstance(value, list | dict):
             raise ValueError
         if kind is bool:
             return {"true": True, "yes": True, "false": False, "no": False}[text.lower()]
-        if name in PATHS and text not in ("seeded", "-"):
+        is_sequence = name == "wild_type" and is_spelt_out(text)
+        if name in PATHS and text not in ("seeded", "-") and not is_sequence:
             return os.path.abspath(Path(text).expanduser())  # noqa: PTH100 (keeps links as named)
         return kind(text)
     except (ValueError, KeyError):
         expected = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
         raise ProteinBertError(f"{name} must be {expected[kind]}, not {value!r}") from None
+
+
+def files_named(settings: Mapping[str, Any]) -> list[str]:
+    found: list[str] = []
+    for name in PATHS:
+        value = settings.get(name, [])
+        found += [value] if isinstance(value, str) else value
+    return [path for path in found if path != "seeded" and not is_spelt_out(path)]

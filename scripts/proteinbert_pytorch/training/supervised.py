@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -24,6 +25,26 @@ from .recipe import Recipe, Stage
 log = logging.getLogger(__name__)
 
 
+_RECORDS_FOR_A_MEAN = 512
+
+
+@dataclass
+class Scaling:
+    """Standardises the features, for a head that began as a probe.
+
+    Variants of one protein differ so little that one step shifts all their features by far more
+    than that. Centring `by_batch` removes this shared shift, so training need not fight it.
+    """
+
+    mean: Tensor
+    scale: Tensor
+    by_batch: bool
+
+    def apply(self, features: Tensor, training: bool) -> Tensor:
+        mean = features.mean(dim=0) if training and self.by_batch else self.mean
+        return (features - mean) * self.scale
+
+
 def that_fit(data: Dataset, seq_len: int, name: str) -> Dataset:
     kept = data.subset(i for i, seq in enumerate(data.seqs) if len(seq) + ADDED_TOKENS <= seq_len)
     if not kept:
@@ -39,7 +60,9 @@ class Supervised:
         recipe: Recipe,
         stage: Stage,
         world: World = ALONE,
+        scaling: Scaling | None = None,
     ) -> None:
+        self._scaling = scaling
         self._model, self._recipe, self._stage = model, recipe, stage
         self._device = model.head.weight.device
         self._batcher = Batcher(
@@ -64,11 +87,23 @@ class Supervised:
         return self._batches(random.permutation(n).tolist() if self._recipe.shuffle else range(n))
 
     def validation_batches(self) -> list[Sequence[int]]:
+        self.follow_mean()
         return self._batches(range(len(self._valid)))
+
+    @torch.no_grad()
+    def follow_mean(self) -> None:
+        """Measure the features' mean again, if training has let it drift."""
+        if self._scaling and self._scaling.by_batch:
+            seqs = self._train.seqs[:: len(self._train) // _RECORDS_FOR_A_MEAN + 1]
+            with computing_in("fp32", self._device):
+                parts = [part for _, part in self._features(list(seqs))]
+            self._scaling.mean = torch.cat(parts).mean(dim=0)
 
     def losses(self, batch: Sequence[int], *, training: bool) -> Iterator[Tensor]:
         data = self._train if training else self._valid
         for members, features in self._features([data.seqs[i] for i in batch]):
+            if self._scaling:
+                features = self._scaling.apply(features, training)
             logits = self._model.head(F.dropout(features, self._recipe.dropout, training))
             yield self._loss(logits, [data.targets[batch[member]] for member in members])
 

@@ -148,7 +148,12 @@ def _shapes(model: nn.Module) -> dict[str, tuple[int, ...]]:
 def _head_fields(model: ProteinBERT) -> dict[str, Any] | None:
     if not isinstance(model, TunedProteinBERT):
         return None
-    return {"task": asdict(model.task), "reads": model.reads, "seq_len": model.first_seq_len}
+    return {
+        "task": asdict(model.task),
+        "reads": model.reads,
+        "seq_len": model.first_seq_len,
+        "table": model.table,
+    }
 
 
 def _blank(config: ModelConfig, head: dict[str, Any] | None) -> ProteinBERT:
@@ -157,7 +162,9 @@ def _blank(config: ModelConfig, head: dict[str, Any] | None) -> ProteinBERT:
     task = Task(**head["task"])
     width = sum(layer.width for layer in select_layers(config, head["reads"], task.per_residue))
     kernel = np.empty((width, task.n_outputs), np.float32)
-    return blank_model(config, Head(task, head["reads"], head["seq_len"], kernel, kernel[0]))
+    return blank_model(
+        config, Head(task, head["reads"], head["seq_len"], kernel, kernel[0], head["table"])
+    )
 
 
 def _changed_parts(model: nn.Module, usual: nn.Module) -> Iterator[tuple[str, nn.Module | None]]:

@@ -49,10 +49,10 @@ def to_state_dict(weights: Weights) -> dict[str, Tensor]:
 
 
 def from_model(model: ProteinBERT, origin: str) -> Weights:
-    """The values that the model holds now, in Keras's order and layout."""
+    """Take the values that the model holds now, in Keras's order and layout."""
     about_head = None
     if isinstance(model, TunedProteinBERT):
-        about_head = model.task, model.reads, model.first_seq_len
+        about_head = model.task, model.reads, model.first_seq_len, model.table
     return _from_state_dict(model.state_dict(), model.config, origin, about_head, model.absent)
 
 
@@ -60,6 +60,7 @@ def write_checkpoint(weights: Weights, target: Path) -> None:
     head = weights.head
     contents = {
         **stamp(WEIGHTS),
+        **({"table": head.table} if head and head.table else {}),
         "config": asdict(weights.config),
         "head": head and {"task": asdict(head.task), "reads": head.reads, "seq_len": head.seq_len},
         "absent": list(weights.absent),
@@ -85,7 +86,7 @@ def save_plain(contents: dict[str, Any], target: Path) -> None:
 
 
 def load_plain(path: Path, format_name: str) -> dict[str, Any]:
-    """The tensors and plain values in a file of that format."""
+    """Read the tensors and plain values in a file of that format."""
     # An open file, because transfer_to_npu rewrites "cuda" inside a path given to torch.load.
     with path.open("rb") as file:
         try:
@@ -125,7 +126,12 @@ def _to_weights(contents: dict[str, Any]) -> Weights:
         state, sha256, head = (contents[key] for key in ("state_dict", "weights_sha256", "head"))
         if config.n_blocks > len(state):
             raise ProteinBertError(f"it declares {config.n_blocks} blocks for {len(state)} tensors")
-        about_head = head and (Task(**head["task"]), head["reads"], head["seq_len"])
+        about_head = head and (
+            Task(**head["task"]),
+            head["reads"],
+            head["seq_len"],
+            contents.get("table"),
+        )
         weights = _from_state_dict(
             state, config, str(contents["origin"]), about_head, tuple(contents["absent"])
         )
@@ -142,11 +148,11 @@ def _from_state_dict(
     state: dict[str, Tensor],
     config: ModelConfig,
     origin: str,
-    about_head: tuple[Task, str, int] | None,
+    about_head: tuple[Task, str, int, str | None] | None,
     absent: tuple[str, ...],
 ) -> Weights:
-    table = {slot.torch_name: slot for slot in slots(config)}
-    names = [*table, *(("head.weight", "head.bias") if about_head else ())]
+    by_name = {slot.torch_name: slot for slot in slots(config)}
+    names = [*by_name, *(("head.weight", "head.bias") if about_head else ())]
     problems = [f"{name} is missing" for name in names if name not in state]
     problems += [f"{name} is unknown" for name in state if name not in names]
     if problems:
@@ -154,6 +160,9 @@ def _from_state_dict(
     if (declared := sum(state[name].numel() for name in names)) > MAX_PARAMETERS:
         raise ProteinBertError(f"it declares {declared} values; the limit is {MAX_PARAMETERS}")
     values = {name: state[name].detach().cpu().float().numpy() for name in names}
-    arrays = [slot.switch_layout(values[name]) for name, slot in table.items()]
-    head = Head(*about_head, values["head.weight"].T, values["head.bias"]) if about_head else None
+    arrays = [slot.switch_layout(values[name]) for name, slot in by_name.items()]
+    head = None
+    if about_head:
+        task, reads, seq_len, table = about_head
+        head = Head(task, reads, seq_len, values["head.weight"].T, values["head.bias"], table)
     return Weights(config, arrays, origin, head, absent)

@@ -9,20 +9,25 @@ example:
 
 import argparse
 
+from ...spec.tasks import check_threshold
 from .. import options
 from ..running import DONE
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_output(parser, "F.csv")
+    parser.add_argument(
+        "--keep-columns", action="store_true", help="write your own table, with predictions added"
+    )
     options.add_input(parser)
+    options.add_table_of_a_model(parser)
     options.add_model(parser)
     options.add_device(parser)
     options.add_precision(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    from ...embedding.prediction_table import prediction_header, prediction_rows
+    from ...embedding.prediction_table import prediction_header, prediction_rows, with_users_columns
     from ...runtime.progress import progress
     from ..arguments import check_table, open_input, report_table, write_table
 
@@ -36,9 +41,13 @@ def run(args: argparse.Namespace) -> int:
                 model, seq_len=args.seq_len, precision=args.precision, world=world
             )
             task, seq_lens = predictor.task, map(predictor.padded_length, records.lengths)
+            threshold = check_threshold(args.threshold, task)
             with progress(len(records.ids), "proteins") as bar:
                 outputs = predictor.stream(records.sequences(), bar.update)
-                rows = prediction_rows(task, records, seq_lens, outputs)
-                write_table(target, prediction_header(task), rows)
-    report_table(args, target, records, weights)
+                rows = prediction_rows(task, records, seq_lens, outputs, threshold)
+                header = prediction_header(task)
+                if args.keep_columns:
+                    header, rows = with_users_columns(task, records, rows)
+                write_table(target, header, rows)
+    report_table(args, target, records, weights, {"threshold": args.threshold})
     return DONE

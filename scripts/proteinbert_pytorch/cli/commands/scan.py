@@ -1,7 +1,8 @@
 """Predict the effect of every single substitution, or of listed variants.
 
 It needs a fine-tuned per-protein model. Each row is what `predict` gives for the mutated sequence,
-with `effect`: the mutant's value or probability minus the wild type's.
+with `effect`: the mutant's value or probability minus the wild type's. With --zero-shot, a
+pretrained model is enough, and `effect` is the log odds of the mutant residues.
 
 examples:
   proteinbert scan protein.fasta --weights run/model.pt --output scan.csv --plot scan.png
@@ -31,12 +32,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         help="these alone, such as A24G A24G:L30P p.Ala24Gly WT; or a file with one per row",
     )
+    options.add_first_position(parser)
     parser.add_argument(
-        "--first-position",
-        metavar="N",
-        type=int,
-        default=1,
-        help="the number of the sequence's first residue (default: 1)",
+        "--zero-shot", action="store_true", help="score with a pretrained model, with no labels"
     )
     parser.add_argument("--variant-column", metavar="NAME|N", help="that file's column of variants")
     parser.add_argument("--variants-encoding", metavar="NAME", help="that file's own encoding")
@@ -48,7 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     options.add_plot(parser)
     options.add_input(parser)
-    options.add_model(parser)
+    options.add_weights(parser)
     options.add_device(parser)
     options.add_precision(parser)
 
@@ -61,24 +59,30 @@ def run(args: argparse.Namespace) -> int:
     target, picture = arguments.check_table(args), arguments.check_plot(args)
     with arguments.open_input(args) as records:
         drawn = records.ids[arguments.record_to_plot(args, records)]
-        listed, skipped = _listed_variants(args, records)
+        form = arguments.remembered(args)
+        first = form.numbering(
+            next(records.sequences()) if len(records.ids) == 1 else "", args.first_position
+        )
+        listed, skipped = _listed_variants(args, records, first)
         with arguments.open_model(args) as (weights, model, world):
-            from ...embedding.predictor import Predictor
-            from ...embedding.scan import Scanner
+            from ...embedding.scan import make_scanner
 
-            predictor = Predictor(
-                model, seq_len=args.seq_len, precision=args.precision, world=world
+            scanner = make_scanner(
+                model,
+                zero_shot=args.zero_shot,
+                class_name=args.class_name,
+                seq_len=args.seq_len,
+                precision=args.precision,
+                world=world,
             )
-            scanner, kept, sizes = Scanner(predictor, args.class_name), [], []
+            kept, sizes = [], []
 
             def rows() -> Iterator[list[object]]:
                 for name, seq in zip(records.ids, records.sequences(), strict=True):
-                    variants = listed or list(every_single(seq, args.first_position))
+                    variants = listed or list(every_single(seq, first))
                     sizes.append(len(variants))
                     with progress(len(variants), "variants") as bar:
-                        yield from scanner.rows(
-                            name, seq, variants, bar.update, args.first_position
-                        )
+                        yield from scanner.rows(name, seq, variants, bar.update, first)
                     if name == drawn:
                         title = f"{name[:60]}: effect on {scanner.effect_on[:60]}"
                         kept.append(
@@ -90,16 +94,16 @@ def run(args: argparse.Namespace) -> int:
         if picture and world.is_main:
             from ...plots.scan import plot_scan
 
-            plot_scan(*kept[0], picture, args.first_position)
+            plot_scan(*kept[0], picture, first)
     finally:  # the table is whole, so it gets its record even if the picture fails
         records.skipped += skipped
-        more = {"variants": sum(sizes), "first_position": args.first_position}
+        more = {"variants": sum(sizes), "first_position": first}
         arguments.report_table(args, target, records, weights, more)
     return DONE
 
 
 def _listed_variants(
-    args: argparse.Namespace, records: "Records"
+    args: argparse.Namespace, records: "Records", first: int
 ) -> tuple[list["Variant"], list["Skipped"]]:
     from ...sequences import variants
     from ...sequences.entries import ReadOptions
@@ -123,5 +127,5 @@ def _listed_variants(
             message = str(error).replace("--seq-column", "--variant-column")
             raise ProteinBertError(message.replace("--encoding", "--variants-encoding")) from error
     seq = next(records.sequences())
-    valid, skipped = variants.check_variants(entries, seq, args.first_position, args.skip_invalid)
+    valid, skipped = variants.check_variants(entries, seq, first, args.skip_invalid)
     return list(valid.values()), skipped
