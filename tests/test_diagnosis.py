@@ -156,6 +156,35 @@ def test_a_fault_of_the_converter_is_named_from_the_digests(planted, plant, laye
     assert (report["first_divergence"], report["cause"]) == (f"{layer}-block{block}", fault)
 
 
+def undilated(block):
+    block.wide_conv.dilation, block.wide_conv.padding = (
+        block.narrow_conv.dilation,
+        block.narrow_conv.padding,
+    )
+
+
+def no_bias(block):
+    block.seq_dense.bias.zero_()
+
+
+def relu(block):
+    dense = block.seq_dense
+    dense.forward = lambda x: F.relu(F.linear(x, dense.weight, dense.bias))
+
+
+@pytest.mark.parametrize(
+    ("plant", "layer", "fault"),
+    [
+        (undilated, "wide-conv", "other dilation"),
+        (no_bias, "seq-dense", "missing bias"),
+        (relu, "seq-dense", "other activation"),
+    ],
+)
+def test_the_faults_of_any_model_are_named_here_too(planted, plant, layer, fault):
+    report = planted(plant, 2, "--json").json
+    assert (report["first_divergence"], report["cause"]) == (f"{layer}-block2", fault)
+
+
 def test_tanh_gelu_everywhere_as_on_ascend(planted, monkeypatch, tmp_path):
     monkeypatch.setattr(network, "exact_gelu", lambda x: F.gelu(x, approximate="tanh"))
     text = planted(lambda block: None, 1, "--plot", tmp_path / "errors.svg").out

@@ -1,4 +1,4 @@
-"""Tells a layer's own error from what it inherits, and names the fault that explains it."""
+"""Tells a ProteinBERT layer's own error from what it inherits, and names its fault."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -14,9 +14,6 @@ from .array_files import Arrays, digests
 from .replay import Values, Variant, replay
 from .tolerance import difference
 from .verdict import Finding, Verdict
-
-_OWN_ERROR_SHARE = 0.2  # of the tolerance; a layer's rounding alone stays far below it
-_MOST_EXPLAINED = 6
 
 
 def diagnose(
@@ -77,7 +74,7 @@ def _replay_layers(verdict: Verdict, traces: dict[str, Arrays], weights: dict[st
     worst_id = traces["reference"]["ids"][index]
     verdict.notes.append(f"new errors and causes are for the worst record, {worst_id}")
     records = {side: _one_record(trace, index, layers) for side, trace in traces.items()}
-    limit = _OWN_ERROR_SHARE * verdict.tolerance.relative_l2
+    limit = faults.OWN_ERROR_SHARE * verdict.tolerance.relative_l2
     for layer in layers:
         own = faults.arrays_of(layer.name, weights)
         for side, record in records.items():
@@ -87,38 +84,18 @@ def _replay_layers(verdict: Verdict, traces: dict[str, Arrays], weights: dict[st
                 continue  # it was given NaN
             error = _error(right, record[layer.name])
             verdict.new_errors.setdefault(side, {})[layer.name] = error
-            has_room = len(verdict.findings) < _MOST_EXPLAINED or layer.name == name
+            has_room = len(verdict.findings) < faults.MOST_EXPLAINED or layer.name == name
             if not error <= limit and has_room:
-                explanation = _explain(layer, again, right, record[layer.name], weights)
-                verdict.findings.append(Finding(layer.name, side, *explanation))
+                known = faults.known_faults(layer, weights, config.dilation)
+                fault, detail = faults.explain(known, again, record[layer.name])
+                if fault is None and layer.kind == "norm":
+                    # A trace holds no sums, so a norm's replay covers the one before it.
+                    detail += ", with that of the sum that feeds it"
+                verdict.findings.append(Finding(layer.name, side, fault, detail))
     if not verdict.findings:
         verdict.notes.append(
             "no known fault fits: no layer is wrong by itself, so rounding adds up"
         )
-
-
-def _explain(
-    layer: Layer,
-    again: Callable[[Variant], Values],
-    right: Values,
-    found: Values,
-    weights: dict[str, Values],
-) -> tuple[str | None, str]:
-    if not np.isfinite(found).all():
-        return None, "it makes NaN or infinity from a finite input"
-    error = np.linalg.norm(found - right)
-    best, least_left = None, 1.0
-    for fault in faults.known_faults(layer, weights):
-        if best and fault.name != best.name:
-            break  # only variants of the same fault can still do better
-        left = float(np.linalg.norm(found - again(fault.variant)) / error)
-        if left <= min(fault.most_left, least_left):
-            best, least_left = fault, left
-    if best is None:
-        # A trace holds no sums, so a norm's replay covers the one before it.
-        includes = ", with that of the sum that feeds it," if layer.kind == "norm" else ""
-        return None, f"its own relative error{includes} is {_error(right, found):.1e}"
-    return best.name, f"{best.detail}; that explains {1 - least_left**2:.1%} of its squared error"
 
 
 def _one_record(trace: Arrays, index: int, layers: list[Layer]) -> dict[str, Values]:
