@@ -88,6 +88,30 @@ def test_another_programs_hdf5_against_npz(cli, tmp_path):
     assert "PASS" in cli("compare", tmp_path / "a.h5", tmp_path / "b.npz").ok().out
 
 
+def layers_in_hdf5(path, factor, track_order):
+    """The error starts at block/wide, which is last by name."""
+    with h5py.File(path, "w", track_order=track_order) as file:
+        file["stem"] = ONES
+        block = file.create_group("block", track_order=track_order)
+        block["wide"], block["dense"], file["answer"] = [ONES * factor] * 3
+    return path
+
+
+@pytest.mark.parametrize("stored", [(True, True), (True, False), (False, True)])
+def test_hdf5_layers_are_taken_in_their_order_of_creation(cli, tmp_path, stored):
+    files = [layers_in_hdf5(tmp_path / f"{n}.h5", n + 1, stored[n]) for n in (0, 1)]
+    report = cli("compare", *files, "--json").json
+    assert (report["first_divergence"], report["warnings"]) == ("block/wide", [])
+
+
+def test_no_layer_is_blamed_where_hdf5_stores_no_order(cli, tmp_path):
+    files = [layers_in_hdf5(tmp_path / f"{n}.h5", n + 1, False) for n in (0, 1)]
+    result = cli("compare", *files, "--json")
+    assert (result.status, result.json["first_divergence"]) == (1, None)
+    assert "order of the arrays is unknown" in result.json["verdict"]
+    assert "track_order=True" in result.json["warnings"][0]
+
+
 @pytest.mark.parametrize("options", [[], ["--per-residue"]])
 def test_embeddings_in_either_container(cli, made, options):
     cli("compare", made("embed", "a.h5", *options), made("embed", "b.npz", *options)).ok()

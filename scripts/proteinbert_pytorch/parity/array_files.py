@@ -1,7 +1,7 @@
 """Files of named arrays: npz with NumPy alone, HDF5 with h5py."""
 
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -53,14 +53,35 @@ def _read_hdf5(path: Path) -> Arrays:
         if file.attrs.get("format") == EMBEDDINGS:
             return _as_in_npz(file)
         arrays = {}
-
-        def visit(name: str, item: Any) -> None:
+        for name, item in _walk(file["/"]):
             if isinstance(item, h5py.Dataset):
                 is_text = h5py.check_string_dtype(item.dtype)
                 arrays[name] = np.array(item.asstr()[()], str) if is_text else np.array(item[()])
-
-        file.visititems(visit)
         return arrays
+
+
+def has_order(path: Path) -> bool:
+    """Tell whether `read_arrays` gives the file's arrays in the order in which they were made."""
+    if not read_head(path).startswith(HDF5_MAGIC):
+        return True
+    import h5py
+
+    with h5py.File(path) as file:
+        items = [file["/"], *(item for _, item in _walk(file["/"]))]
+        groups = [item for item in items if isinstance(item, h5py.Group) and len(item) > 1]
+        is_stored = all(group.id.get_create_plist().get_link_creation_order() for group in groups)
+        return is_stored or file.attrs.get("format") == EMBEDDINGS
+
+
+def _walk(group: Any, prefix: str = "", above: tuple[Any, ...] = ()) -> Iterator[tuple[str, Any]]:
+    """Yield all that a group holds, in the order of creation if stored. `visit` goes by name."""
+    import h5py
+
+    for name in group:
+        if isinstance(group.get(name, getlink=True), h5py.HardLink):
+            yield prefix + name, (item := group[name])
+            if isinstance(item, h5py.Group) and item not in (*above, group):
+                yield from _walk(item, f"{prefix}{name}/", (*above, group))
 
 
 def _as_in_npz(file: Any) -> Arrays:

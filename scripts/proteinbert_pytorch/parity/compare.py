@@ -10,16 +10,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..errors import ProteinBertError
+from ..errors import ProteinBertError, warn
 from ..files.formats import TRACE, VERSIONS, ZIP_MAGIC, read_head
 from ..files.paths import PathLike, input_path
 from ..weights.arrays import SEEDED_ORIGIN, Weights
 from ..weights.seeded import SEEDED
 from ..weights.tensorflow_files import read_official
-from .array_files import Arrays, digests, holds_arrays, read_arrays
+from .array_files import Arrays, digests, has_order, holds_arrays, read_arrays
 from .diagnosis import diagnose
 from .logs import compare_logs
-from .tolerance import TOLERANCES, Tolerance, difference
+from .model_compare import compare_models
+from .model_trace import is_model_trace, trace_from_arrays
+from .name_map import MapSource, read_map
+from .rows import array_row, is_number, missing
+from .tolerance import TOLERANCES, Tolerance
 from .verdict import Row, Verdict
 
 _INPUTS = ("seq_len", "tokens", "ids", "sequences", "sequences_sha256", "offsets", "config")
@@ -44,6 +48,7 @@ def compare(
     tolerance: float | None = None,
     only: Sequence[str] = (),
     weights: PathLike | None = None,
+    map: MapSource | None = None,
 ) -> Verdict:
     """Say whether two results are equal and, for traces, name the layer and the cause if not.
 
@@ -56,6 +61,8 @@ def compare(
         only: patterns such as "*-block1". Only arrays with matching names are compared.
         weights: the weights of ProteinBERT traces, which the diagnosis needs. The default is the
             seeded or the installed ones.
+        map: a YAML file or a dict that leads from the reference's names to the candidate's, for
+            the layers or arrays that do not pair by themselves. None leaves a name out.
 
     Returns:
         A verdict, with `passed`, `first_divergence`, `cause` and one of `rows` per array.
@@ -74,20 +81,67 @@ def compare(
         if first.samefile(second):
             raise ProteinBertError(f"the reference and the candidate are one file, {first}")
         if not (holds_arrays(first) or holds_arrays(second)):
-            if only or weights:
-                raise ProteinBertError("--only and --weights apply to arrays, and these are logs")
+            if only or weights or map is not None:
+                raise ProteinBertError(
+                    "--only, --weights and --map apply to arrays, and these are logs"
+                )
             precision = precision or "fp32"
             return compare_logs(first, second, precision, custom or TOLERANCES[precision])
     expected, found = _arrays(first), _arrays(second)
     precision = precision or recorded_precision(expected, found)
     patterns = [only] if isinstance(only, str) else only
+    are_traces = is_trace(expected) and is_trace(found)
+    if weights and not are_traces:
+        raise ProteinBertError("--weights applies to two ProteinBERT traces only")
+    if is_model_trace(expected) or is_model_trace(found):
+        if not (is_model_trace(expected) and is_model_trace(found)):
+            raise ProteinBertError(
+                "only one side is a trace from trace_keras, trace_torch or the BERT demos: "
+                "record the other in the same way"
+            )
+        traces = (
+            trace_from_arrays(expected, "the reference"),
+            trace_from_arrays(found, "the candidate"),
+        )
+        return compare_models(*traces, precision, custom, patterns, map)
+    notes: list[str] = []
+    if map is not None:
+        if are_traces:
+            raise ProteinBertError("--map does not apply to ProteinBERT traces: their names agree")
+        expected, found, notes = _mapped(expected, found, map)
+    is_ordered = [not isinstance(side, Path) or has_order(side) for side in (first, second)]
+    if is_ordered == [False, True]:
+        expected = {name: expected[name] for name in {**found, **expected} if name in expected}
     verdict = compare_arrays(expected, found, precision, custom, patterns)
-    if is_trace(expected) and is_trace(found):
+    verdict.notes += notes
+    if not any(is_ordered):
+        _doubt_the_order(verdict)
+    if are_traces:
         origin = str(expected.get("weights_origin"))
         diagnose(verdict, expected, found, lambda: _traced_weights(weights, origin))
-    elif weights:
-        raise ProteinBertError("--weights applies to two ProteinBERT traces only")
     return verdict
+
+
+def _mapped(expected: Arrays, found: Arrays, source: MapSource) -> tuple[Arrays, Arrays, list[str]]:
+    """Give the candidate's arrays the reference's names, and drop what the map leaves out."""
+    pairs, left_out = read_map(source, expected, found)
+    new_names = {other: name for name, other in pairs.items()}
+    kept = [name for name in found if name in new_names or name not in left_out]
+    renamed = {new_names.get(name, name): found[name] for name in kept}
+    if len(renamed) < len(kept):
+        raise ProteinBertError("the map gives one of the candidate's arrays the name of another")
+    notes = [f"the map leaves out {', '.join(left_out)}"] if left_out else []
+    return {name: a for name, a in expected.items() if name not in left_out}, renamed, notes
+
+
+def _doubt_the_order(verdict: Verdict) -> None:
+    failed = [row for row in verdict.rows if row.problem]
+    if len(failed) > 1 and failed[0].stage != "inputs":
+        verdict.order_is_known = False
+        warn(
+            "neither file stores the order in which its arrays were made, so the first divergence "
+            "is unknown: write them with h5py.File(..., track_order=True), or as npz"
+        )
 
 
 def _opened(side: Comparable, what: str) -> Path | Arrays:
@@ -151,7 +205,8 @@ def compare_arrays(
             present = (name in reference) + (name in candidate)
             if present == 2 or (present and required):
                 pair = reference.get(name), candidate.get(name)
-                verdict.rows.append(_row(stage, name, *pair, verdict.tolerance))
+                allowed = verdict.tolerance if stage in ("layers", "outputs") else None
+                verdict.rows.append(array_row(stage, name, *pair, allowed))
 
     # Another program's file need not say what it is of, but what it does say must agree.
     check("inputs", [*_INPUTS, *_CHOICES * any(ours)], required=ours[0] == ours[1] and not only)
@@ -172,7 +227,7 @@ def compare_arrays(
     check("layers", layers, required=True)
     check("outputs", [name for name in names if name not in layers], required=True)
     in_common = [name for name in names if name in reference and name in candidate]
-    if not any(reference[name].size and _is_number(reference[name]) for name in in_common):
+    if not any(reference[name].size and is_number(reference[name]) for name in in_common):
         verdict.rows.insert(0, Row("inputs", "files", "they have no array of numbers in common"))
     return verdict
 
@@ -181,48 +236,6 @@ def _weight_rows(reference: Arrays, candidate: Arrays) -> Iterator[Row]:
     expected, found = digests(reference), digests(candidate)
     for name in {**expected, **found}:
         if name not in expected or name not in found:
-            yield Row("weights", name, _missing(name in expected))
+            yield Row("weights", name, missing(name in expected))
         else:
             yield Row("weights", name, None if expected[name] == found[name] else "values differ")
-
-
-def _row(
-    stage: str,
-    name: str,
-    expected: NDArray[Any] | None,
-    found: NDArray[Any] | None,
-    tolerance: Tolerance,
-) -> Row:
-    if expected is None or found is None:
-        return Row(stage, name, _missing(expected is not None))
-    if expected.shape != found.shape:
-        return Row(stage, name, f"shapes differ: {expected.shape} and {found.shape}")
-    if not expected.size:
-        return Row(stage, name)
-    measurable = _is_number(expected) and _is_number(found) and stage in ("layers", "outputs")
-    if not measurable:
-        return Row(stage, name, _first_mismatch(expected, found))
-    gap = difference(expected, found, tolerance)
-    for side, array in (("reference", expected), ("candidate", found)):
-        if not np.isfinite(array).all():
-            return Row(stage, name, f"the {side} holds NaN or infinity", gap)
-    if "f" not in (expected.dtype.kind, found.dtype.kind):
-        return Row(stage, name, _first_mismatch(expected, found), gap)
-    return Row(stage, name, None if gap.within(tolerance) else "outside the tolerance", gap)
-
-
-def _first_mismatch(expected: NDArray[Any], found: NDArray[Any]) -> str | None:
-    unequal = np.asarray(expected.astype(object) != found.astype(object))
-    if not unequal.any():
-        return None
-    where = tuple(map(int, np.unravel_index(unequal.argmax(), unequal.shape)))
-    shown = " and ".join(str(array[where])[:40] for array in (expected, found))
-    return f"values differ{f' at {list(where)}' if where else ''}: {shown}"
-
-
-def _is_number(array: NDArray[Any]) -> bool:
-    return array.dtype.kind in "biuf"
-
-
-def _missing(in_reference: bool) -> str:
-    return f"missing from the {'candidate' if in_reference else 'reference'}"

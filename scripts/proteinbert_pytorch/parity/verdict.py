@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
-from ..errors import bullet_list
+from ..errors import bullet_list, first_few
 from .tolerance import Difference, Tolerance
 
 
@@ -35,6 +35,11 @@ class Verdict:
     findings: list[Finding] = field(default_factory=list)
     new_errors: dict[str, dict[str, float]] = field(default_factory=dict)  # by side, then layer
     notes: list[str] = field(default_factory=list)
+    order_is_known: bool = True
+    # The rest are for traces of any model, whose rows have the reference's names.
+    pairs: dict[str, str] = field(default_factory=dict)  # to the candidate's names
+    unpaired: dict[str, list[str]] = field(default_factory=dict)  # by side
+    layer_of: dict[str, str] = field(default_factory=dict)  # for a weight or a fused activation
 
     @property
     def first_failure(self) -> Row | None:
@@ -47,8 +52,10 @@ class Verdict:
     @property
     def first_divergence(self) -> str | None:
         row = self.first_failure
-        if row is None:
+        if row is None or not self.order_is_known:
             return None
+        if row.name in self.layer_of:
+            return self.layer_of[row.name]
         return row.name.partition("/")[0] if row.stage == "weights" else row.name
 
     @property
@@ -75,6 +82,9 @@ def verdict_as_json(verdict: Verdict) -> dict[str, Any]:
         "findings": [finding._asdict() for finding in verdict.findings],
         "new_errors": verdict.new_errors,
         "notes": verdict.notes,
+        "order_is_known": verdict.order_is_known,
+        "pairs": verdict.pairs,
+        "unpaired": verdict.unpaired,
         "arrays": [
             {"name": row.name, "stage": row.stage, "passed": not row.problem}
             | {"problem": row.problem}
@@ -95,8 +105,13 @@ def verdict_lines(verdict: Verdict) -> Iterator[str]:
             yield bullet_list([f"{row.name}: {row.problem}" for row in listed])
         if stage != "log":
             yield from _table(failed if len(rows) > _MOST_PASSING_ROWS else rows, verdict)
+    for side, names in verdict.unpaired.items():
+        if names:
+            yield f"not paired, in the {side}: {first_few(names)}"
     yield from (f"note: {note}" for note in verdict.notes)
-    yield from (f"also: {_sentence(found)}" for found in verdict.findings if found != verdict.cause)
+    for found in verdict.findings:
+        if found != verdict.cause:
+            yield f"also: {_sentence(found, verdict)}"
     yield from _conclusion(verdict)
 
 
@@ -108,22 +123,25 @@ def _table(rows: list[Row], verdict: Verdict) -> Iterator[str]:
     new = verdict.new_errors.get("candidate", {})
     yield (
         f"  {'':{width}}  {'largest':>8}  {'at':16}{'rel. L2':>8}  {'MSE':>8}  {'cosine':>9}"
-        f"  {'outside':>7}{'  new error' * bool(new)}"
+        f"  {'outside':>7}{'  new error' if new else ''}"
     )
     for row, gap in gaps:
         yield (
             f"  {row.name:{width}}  {gap.largest_error:8.1e}  {list(gap.where)!s:16}"
             f"{gap.relative_l2:8.1e}  {gap.mse:8.1e}  {gap.cosine:9.6f}  {gap.share_outside:7.2%}"
             + (f"  {new[row.name]:9.1e}" if row.name in new else "")
-            + "  FAIL" * bool(row.problem)
+            + ("  FAIL" if row.problem else "")
         )
 
 
 def _conclusion(verdict: Verdict) -> Iterator[str]:
-    if failure := verdict.first_failure:
+    if not verdict.order_is_known:
+        failed = [row.name for row in verdict.rows if row.problem]
+        yield f"FAIL: the order of the arrays is unknown, and these differ: {first_few(failed)}"
+    elif failure := verdict.first_failure:
         yield f"FAIL: the first divergence is {failure.name} ({failure.stage}): {failure.problem}"
         if verdict.cause:
-            yield f"cause: {_sentence(verdict.cause)}"
+            yield f"cause: {_sentence(verdict.cause, verdict)}"
     else:
         relative, element = verdict.tolerance
         yield (
@@ -132,9 +150,12 @@ def _conclusion(verdict: Verdict) -> Iterator[str]:
         )
 
 
-def _sentence(finding: Finding) -> str:
+def _sentence(finding: Finding, verdict: Verdict) -> str:
     fault = finding.fault or "no known fault fits"
-    return f"{fault}, in the {finding.side}'s {finding.layer}: {finding.detail}"
+    layer, partner = finding.layer, verdict.pairs.get(finding.layer, finding.layer)
+    if finding.side == "candidate" and partner != layer:
+        layer = f"{partner} (the reference's {layer})"
+    return f"{fault}, in the {finding.side}'s {layer}: {finding.detail}"
 
 
 def _without_nan(value: Any) -> Any:

@@ -12,7 +12,9 @@ _MOST_ROWS = 200
 
 
 def plot_errors(verdict: Verdict, target: Path) -> None:
-    rows = [(row, row.difference.relative_l2) for row in verdict.rows if row.difference]
+    # A model's weights would crowd out its layers.
+    shown = [row for row in verdict.rows if row.problem or row.stage != "weights"]
+    rows = [(row, row.difference.relative_l2) for row in shown if row.difference]
     if not rows:
         raise ProteinBertError("there is nothing to plot: no arrays could be measured")
     rows, new = rows[:_MOST_ROWS], verdict.new_errors.get("candidate", {})
@@ -33,7 +35,10 @@ def plot_errors(verdict: Verdict, target: Path) -> None:
         axes.set_xlim(_FLOOR, 3 * max(limit, *errors))
         axes.set_yticks(range(len(rows)), [name[:50] for name in names], fontsize=7)
         cause = f": {verdict.cause.fault}" if verdict.cause and verdict.cause.fault else ""
-        axes.set_title("PASS" if verdict.passed else f"FAIL at {verdict.first_divergence}{cause}")
+        where = (
+            f" at {verdict.first_divergence}" if verdict.order_is_known else ", in unknown order"
+        )
+        axes.set_title("PASS" if verdict.passed else f"FAIL{where}{cause}")
         figure.legend(loc="outside lower center", ncols=2)
 
 

@@ -1,10 +1,11 @@
 """Say whether two results are equal and, for traces, name the layer and the cause if not.
 
-It takes two npz or HDF5 files of named arrays, or two printed logs, and needs only NumPy
-(with h5py for HDF5, and matplotlib for --plot).
+It takes two traces, two npz or HDF5 files of named arrays, or two printed logs. It needs only
+NumPy (with h5py for HDF5, PyYAML for --map, and matplotlib for --plot).
 
 examples:
   proteinbert compare trace_gpu.npz trace_npu.npz --plot errors.png
+  proteinbert compare keras.npz torch.npz --map names.yaml
   proteinbert compare gpu.log npu.log --json
 """
 
@@ -46,7 +47,13 @@ def add_arguments(parser: argparse.ArgumentParser, defaults: tuple[str, str] | N
     parser.add_argument(
         "--weights",
         metavar="FILE|seeded",
-        help="the traces' weights, for the diagnosis (default: seeded or the installed ones)",
+        help="the weights of ProteinBERT traces (default: seeded or the installed ones)",
+    )
+    parser.add_argument(
+        "--map",
+        metavar="F.yaml",
+        help="lines of 'reference name: candidate name', for what does not pair by itself; "
+        "'name: null' leaves a name out",
     )
 
 
@@ -63,6 +70,7 @@ def run(args: argparse.Namespace) -> int:
         tolerance=args.tolerance,
         only=args.only,
         weights=args.weights,
+        map=args.map,
     )
     if args.json:
         print_json(verdict_as_json(verdict))
