@@ -219,6 +219,15 @@ def test_training_mode_in_keras_is_put_down_to_the_reference(port, compared):
     assert (found["layer"], found["side"], found["fault"]) == ("norm", "reference", "training mode")
 
 
+def test_mixed_precision_in_keras_is_put_down_to_the_reference(port, compared):
+    report = compared("mixed", port("images"))
+    assert (report["first_divergence"], report["cause"]) == (
+        "stem",
+        "reduced-precision convolution",
+    )
+    assert {found["side"] for found in report["findings"]} == {"reference"}
+
+
 def test_half_precision_passes_only_when_its_tolerance_is_asked_for(port, compared):
     assert compared("images", port("images").half(), "--precision", "fp16")["passed"]
 

@@ -128,6 +128,13 @@ def test_layers_that_hold_each_others_weights(model, traces):
     assert (verdict.first_divergence, verdict.cause.fault) == ("0", "arrays out of order")
 
 
+def test_relu6_is_not_blamed_for_what_it_inherits(traces):
+    model = nn.Sequential(nn.Linear(4, 4), nn.ReLU6())
+    other = copy.deepcopy(model)
+    model[0].bias.data[:], other[0].bias.data[:] = 1, 9
+    assert [found.layer for found in compare(*traces(model, other)).findings] == ["0"]
+
+
 def test_other_inputs_fail_first_and_get_no_diagnosis(model, traces):
     verdict = compare(*traces(model, model, X[::-1]))
     assert verdict.first_failure.stage == "inputs" and not verdict.findings

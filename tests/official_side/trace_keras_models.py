@@ -15,6 +15,7 @@ from proteinbert_pytorch.tracing import trace_keras
 
 L = keras.layers
 random = np.random.default_rng(0)
+PICTURES = random.normal(size=(4, 16, 16, 3))
 
 
 def images():
@@ -32,7 +33,7 @@ def images():
         L.Dense(12, name="square"),
         L.Dense(5, activation="softmax", name="classes"),
     ]
-    return keras.Sequential([L.Input((16, 16, 3)), *layers]), [random.normal(size=(4, 16, 16, 3))]
+    return keras.Sequential([L.Input((16, 16, 3)), *layers]), [PICTURES]
 
 
 def text():
@@ -76,6 +77,14 @@ def compound():
     return keras.Model(given, output), [random.normal(size=(3, 7, 4))]
 
 
+def in_half_precision(build):
+    keras.mixed_precision.set_global_policy("mixed_float16")
+    try:
+        return build()
+    finally:
+        keras.mixed_precision.set_global_policy("float32")
+
+
 def state_of(model):
     attributes = [{n: id(vars(x).get(n)) for n in ("call", "activation")} for x in model.layers]
     return attributes, [w.tolist() for w in model.get_weights()], tf.config.functions_run_eagerly()
@@ -88,6 +97,7 @@ models = {
     "subclassed": (Subclassed(), signal),
     "training": (Subclassed(always_training=True), signal),
     "compound": compound(),
+    "mixed": in_half_precision(images),
 }
 report = {}
 tf.config.run_functions_eagerly(True)

@@ -39,6 +39,7 @@ MOST_EXPLAINED = 6
 _MANTISSAS = {7: "bf16", 10: "half precision (fp16) or TF32", 11: "HF32"}
 _USUAL_EPSILONS = (1e-5, 1e-12, 1e-6, 1e-4, 1e-3, 1e-2)
 _MOST_DILATION = 8
+_MOST_LAST_DIGITS = 4
 _ROUNDING_ONLY = 0.05  # what a fault may leave of an error if it can be replayed exactly
 
 
@@ -74,6 +75,22 @@ def explain(
     if best is None:
         return None, unexplained
     return best.name, f"{best.detail}; that explains {1 - least_left**2:.1%} of its squared error"
+
+
+def explain_by_rounding(kind: str, right: Values, found: Values) -> tuple[str, str] | None:
+    """Recognize a layer that rounds each partial sum, in an order that no replay can guess.
+
+    Its values all fit a short mantissa, and lie within a few last digits of the replayed ones.
+    """
+    if right.shape != found.shape:
+        return None
+    error = difference(right, found).relative_l2
+    for bits, like in _MANTISSAS.items():
+        fits = [np.array_equal(_keep_bits(x, bits, np.rint), x) for x in (found, right)]
+        if fits == [True, False] and error <= _MOST_LAST_DIGITS / 2**bits:
+            detail = f"all its values have {bits} bits of mantissa, as in {like}"
+            return _reduced_name(kind), f"{detail}, and its error of {error:.1e} fits that"
+    return None
 
 
 def faults_by_kind(right: Operation, suspect: Operation | None = None) -> Iterator[Fault]:
@@ -248,8 +265,12 @@ def _swapped_axes(own: Mapping[str, Values]) -> Iterator[Fault]:
     yield Fault(SWAPPED_AXES, "the softmax runs over heads", Variant(softmax_axis=0))
 
 
+def _reduced_name(kind: str) -> str:
+    return {"conv": REDUCED_CONVOLUTION, "dense": REDUCED_MATMUL}.get(kind, REDUCED_PRECISION)
+
+
 def _reduced(right: Operation) -> Iterator[Fault]:
-    name = {"conv": REDUCED_CONVOLUTION, "dense": REDUCED_MATMUL}.get(right.kind, REDUCED_PRECISION)
+    name = _reduced_name(right.kind)
     for bits, like in _MANTISSAS.items():
         for rounding in (np.rint, np.trunc):
             cut = partial(_keep_bits, bits=bits, rounding=rounding)

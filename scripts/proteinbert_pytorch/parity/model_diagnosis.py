@@ -90,11 +90,13 @@ class _Diagnosis:
                 continue
             known = chain(faults.faults_by_kind(operation, suspect), self._misplaced(ours))
             fault, detail = faults.explain(known, again, y)
+            if fault is None and (rounded := faults.explain_by_rounding(ours.kind, expected, y)):
+                fault, detail = rounded
             if fault is None and ours.name not in self._failed:
                 continue
             if fault is None and theirs.kind != ours.kind and not self._inputs_agree(ours, theirs):
                 continue  # the replay may have misread a layer of another kind
-            is_reversed = faults.lies_in_original(fault, right)
+            is_reversed = faults.lies_in_original(fault, operation)
             if fault is None:
                 detail += _other_settings(ours, theirs)
             yield Finding(layer, "reference" if is_reversed else side, fault, detail)
@@ -114,6 +116,10 @@ class _Diagnosis:
                 self._aligner.aligned(ours.outputs[0], theirs.outputs[0]), axis, -1
             )
             return replays | {"candidate": (right, None, found_x, found_y)}
+        if right.kind == suspect.kind == "activation":
+            # Two can be alike on the reference's values, as relu and relu6 are below 6.
+            if name := identify(x, y, suspect.settings["activation"]):
+                right = right._replace(settings={"activation": name})
         weights, order = self._aligner.aligned_weights(ours, theirs)
         suspect = suspect._replace(weights=weights)
         if order is not None and found_x.shape[-1] == len(order):
@@ -156,7 +162,7 @@ class _Diagnosis:
         elif ours is not None and (theirs := self._pairing.steps[ours]).inputs and ours.inputs:
             keys = self._stray_input(self._ours, ours), self._stray_input(self._theirs, theirs)
             if self._is_flattened_otherwise(ours, theirs):
-                detail = "its input has the reference's values in an order that its kernel lacks"
+                detail = "its input has the reference's values in an order that its weights lack"
                 verdict.findings.insert(
                     0, Finding(layer, "candidate", faults.FLATTEN_ORDER, detail)
                 )
@@ -170,7 +176,8 @@ class _Diagnosis:
         """Tell whether the output would be right if only the input's features were reordered."""
         x, found = self._ours.arrays[ours.inputs[0]], self._theirs.arrays[theirs.inputs[0]]
         own_error = self._verdict.new_errors.get("candidate", {}).get(ours.name, np.inf)
-        if ours.kind != "dense" or x.shape != found.shape or own_error > self._limit:
+        takes_features = ours.kind == "dense" or (ours.kind.endswith("norm") and x.ndim == 2)
+        if not takes_features or x.shape != found.shape or own_error > self._limit:
             return False
         _, order = self._aligner.aligned_weights(ours, theirs)
         tolerance = self._verdict.tolerance

@@ -116,7 +116,7 @@ class _Watcher(TorchFunctionMode):
         if inner and all(id(tensor) in call.used for tensor in parameters.values()):
             parameters = {}
         if inner and call.is_leaf:
-            if np.array_equal(trace.arrays[inner[-1].outputs[0]], outputs[0]):
+            if np.array_equal(trace.arrays[inner[-1].outputs[0]], outputs[0], equal_nan=True):
                 if not parameters or any(step.is_weighted for step in inner):
                     return
             is_activation = len(call.inputs) == 1 and identify(call.inputs[0], outputs[0])
