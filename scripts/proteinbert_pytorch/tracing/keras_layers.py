@@ -90,6 +90,10 @@ class _Watcher:
         finally:
             self._path.pop()
         weights = _weights(layer, "other")
+        if _builtin_name(layer) == "TimeDistributed":
+            held = [str(s.weights) for s in self.recorder.trace.steps[n_steps:] if s.weights]
+            if len(set(held)) < len(held):  # Keras 3 calls the inner layer once per time step
+                self.recorder.forget_since(n_steps)
         has_inner_steps = len(self.recorder.trace.steps) > n_steps
         if has_inner_steps:
             inner = layer._flatten_layers(include_self=False)
