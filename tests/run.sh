@@ -12,5 +12,6 @@ reference=$!
 bash setup.sh --weights seeded --no-download
 .venv/bin/python -m pip install --quiet --requirement tests/requirements.txt
 wait "$reference"
+bash setup.sh --bert
 OMP_NUM_THREADS=1 .venv/bin/python -m pytest \
   --numprocesses 2 --dist loadfile --no-loadscope-reorder "$@"

@@ -9,7 +9,8 @@ environment=$PWD/.venv-oldest
   micromamba create --yes --quiet --prefix "$environment" --channel conda-forge \
     python=3.11 'pytorch=2.5.1=cpu*' numpy=1.26.4 pip
 "$environment/bin/python" -m pip install --quiet 'torch==2.5.1.*' numpy==1.26.4 \
-  --editable . --requirement tests/requirements.txt
-bash setup.sh --reference
+  --editable . --requirement tests/requirements.txt \
+  --requirement scripts/proteinbert_pytorch/bert/requirements-torch.txt
+bash setup.sh --bert
 OMP_NUM_THREADS=1 "$environment/bin/python" -m pytest \
   --numprocesses 2 --dist loadfile --no-loadscope-reorder "$@"

@@ -61,6 +61,6 @@ def test_what_both_sides_share_needs_no_framework():
     run(sys.executable, "-c", program + "assert 'torch' not in sys.modules").ok()
 
 
-def test_only_the_reference_imports_tensorflow(imports):
+def test_only_the_tensorflow_sides_import_tensorflow(imports):
     users = [part for part, used in imports.items() if "library tensorflow" in used]
-    assert users == ["tf_reference"]
+    assert sorted(users) == ["bert", "tf_reference", "tracing"]

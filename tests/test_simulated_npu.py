@@ -51,6 +51,8 @@ def jobs(weights, tables):
         ],
     ]
     for script in sorted((ROOT / "scripts").glob("[dt]*[s]/*_npu.py")):
+        if "bert" in script.name:
+            continue  # test_bert.py runs it there
         is_training = script.name.startswith(("demo1", "demo2"))
         capped = ["--synthetic", "--lockstep", "--max-records", "16", *TRAINING]
         listed.append([script, *small, *capped * is_training])
@@ -78,6 +80,10 @@ def jobs(weights, tables):
     embed = [EXAMPLE, "--weights", "pretrained/model.pt", "--output", "pretrained.npz"]
     listed += [["proteinbert", "scan", *scan], ["proteinbert", "pretrain", *pretrain]]
     listed += [["proteinbert", "embed", *embed]]
+    probe = ["--train", tables / "numeric0.csv", "--task", "numeric", "--recipe", "probe-first"]
+    listed += [["proteinbert", "finetune", *probe, *small, *TRAINING, "--output", "probe"]]
+    zero_shot = [tables / "short.fasta", *small, "--zero-shot", "--output", "zero_shot.csv"]
+    listed += [["proteinbert", "scan", *zero_shot]]
     return [list(map(str, job)) for job in listed]
 
 
@@ -103,7 +109,9 @@ def test_no_command_or_script_is_left_out(ran):
     programs = {job[1] if job[0] == "proteinbert" else job[0].rpartition("/")[2] for job in ran[1]}
     without_device = {"download", "convert", "export", "compare", "kit", "pack"}
     scripts = {p.name for p in [*ROOT.glob("scripts/*/*_npu.py"), *ROOT.glob("deploy*/*_npu.py")]}
-    assert programs == (set(COMMANDS) - without_device - {"doctor"}) | scripts
+    assert programs == (set(COMMANDS) - without_device - {"doctor"}) | scripts - {
+        "demo4_bert_npu.py"
+    }
 
 
 def test_arrays_and_predictions_are_equal_in_fp32(cli, ran):
