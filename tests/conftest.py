@@ -29,6 +29,14 @@ def models_dir(tmp_path_factory, monkeypatch):
     return folder
 
 
+@pytest.fixture(autouse=True)
+def blank_run_pictures(request, monkeypatch):
+    """Drawing takes half of a small run's time, so only tests marked `draws` do it."""
+    if not request.node.get_closest_marker("draws"):
+        for name in ("training.run_folder.plot_losses", "finetune.plot_scores"):
+            monkeypatch.setattr(f"proteinbert_pytorch.{name}", lambda *given: given[-1].touch())
+
+
 @pytest.fixture
 def cli(capsys):
     def call(*arguments):

@@ -22,6 +22,7 @@ def rows_of(path):
     return list(csv.DictReader(path.read_text("utf-8").splitlines()))
 
 
+@pytest.mark.draws
 @pytest.mark.parametrize("task", toy_tasks.LABELLERS, ids=str)
 def test_each_task_is_learnt_saved_and_predicted(train, cli, tmp_path, task):
     test = toy_tasks.write_table(tmp_path / "test.csv", *toy_tasks.labelled(*task, 40, 2))

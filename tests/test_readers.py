@@ -66,6 +66,7 @@ def read(tmp_path_factory):
         pytest.param(
             workbook(
                 Notes=[["Made in May"]],
+                Mutations=[["mutant"], ["K2R"]],
                 Data=[["Screen"], [], ["ID", "Sequence", "Tm"], ["a", "MKV\nLA"], ["b", "GGSW", 1]],
             ),
             id="workbook",

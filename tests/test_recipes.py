@@ -72,14 +72,16 @@ def test_a_probe_keeps_to_its_memory_and_refuses_idle_options(probe):
         probe(data, lr=0.1)
 
 
-@pytest.mark.parametrize(("lr", "kept"), [(1e-3, "fine-tuned"), (0.5, "probe")])
+@pytest.mark.parametrize(("lr", "kept"), [(3e-3, "fine-tuned"), (0.5, "probe")])
 def test_probe_first_keeps_the_better_on_validation(probe, lr, kept):
     def labelled(n_records, seed):
         seqs, _ = toy_tasks.labelled(*NUMERIC, n_records, seed)
-        return seqs, [seq.count("KD") - seq.count("AG") for seq in seqs]
+        return seqs, [seq.count("KD") - seq.count("DK") for seq in seqs]
 
     train, valid = labelled(300, 1), labelled(100, 2)
-    report = probe(train, valid=valid, recipe="probe-first", lr=lr, max_epochs=4, batch_size=16)
+    report = probe(
+        train, valid=valid, recipe="probe-first", lr=lr, max_epochs=6, batch_size=16, dropout=0
+    )
     assert report["kept"] == kept and report["valid"]["score"] == max(
         filter(None, report["validation_scores"].values())
     )

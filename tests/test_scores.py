@@ -84,6 +84,7 @@ def test_the_baselines_encodings():
     assert sorted(kmer_counts(["AAAK"]).data) == [1, 1, 1, 1, 2, 3]  # K, AK, AAA, AAK, AA, A
 
 
+@pytest.mark.draws
 def test_shuffled_labels_draw_the_warning_and_real_ones_beat_the_constant(train, tmp_path):
     seqs, labels = toy_tasks.labelled("binary", False, 260, 1)
     for shuffle in (False, True):

@@ -85,6 +85,7 @@ def test_lists_of_classes_do_not_depend_on_the_models_separator(fit):
         assert counts[:, 2:].sum(axis=1).tolist() == [sum(c in x for x in names) for c in "ADK"]
 
 
+@pytest.mark.draws
 def test_too_few_positives_are_refused_or_explained(train, cli, tmp_path):
     seqs = [protein(8, n) for n in range(100)]
     # scikit-learn's split at random_state 0 holds out record 22 of 40.

@@ -44,6 +44,5 @@ def test_conserved_positions_score_lowest(cli, tmp_path):
     cli(*command, "--zero-shot", "--plot", tmp_path / "s.png").ok()
     effects = pd.read_csv(tmp_path / "s.csv")["effect"].to_numpy().reshape(14, 19).mean(axis=1)
     free = np.delete(effects, CONSERVED)
-    print(effects[CONSERVED], free)
     # Every residue is as likely as any other at a free position, so its true log odds are 0.
     assert effects[CONSERVED].max() < free.min() - 1 and abs(free.mean()) < 1

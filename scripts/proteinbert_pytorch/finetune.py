@@ -102,6 +102,7 @@ def finetune(
         with joined(chosen) as world:
             check_precision(recipe.precision, chosen)
             with folder.opened(as_mapping(inputs, recipe), digests):
+                world.gather(None)  # the main process has now cleared the folder
                 fitter = Fitter(start, splits, inputs, recipe, chosen, world)
                 folder.loss_unit = fitter.loss_unit
                 scored = {}

@@ -50,7 +50,10 @@ def is_path(source: object) -> bool:
 
 
 def are_paths(source: object) -> TypeGuard[Sequence[PathLike]]:
-    return isinstance(source, list | tuple) and bool(source) and all(map(is_path, source))
+    """Tell a list of files from a list of sequences, which is a mistake with its own message."""
+    if not (isinstance(source, list | tuple) and all(map(is_path, source))):
+        return False
+    return any(not str(name).isalpha() or os.path.exists(name) for name in source)  # noqa: PTH110
 
 
 def read_examples(

@@ -40,11 +40,11 @@ class Records:
     lengths: list[int] = field(default_factory=list)
     labels: list[tuple[str, Label]] = field(default_factory=list)  # place and text, if asked for
     skipped: list[Skipped] = field(default_factory=list)
+    counts: dict[str, int] = field(default_factory=dict)  # see SequenceCleaner
+    sha256: Any = field(default_factory=hashlib.sha256)  # of the sequences, a line each
     marks: list[tuple[str, str]] = field(default_factory=list)  # split and group, with the labels
     layout: Layout | None = None
     rows: list[tuple[Sequence[str], bool]] = field(default_factory=list)  # cells, and if valid
-    counts: dict[str, int] = field(default_factory=dict)  # see SequenceCleaner
-    sha256: Any = field(default_factory=hashlib.sha256)  # of the sequences, a line each
 
     def add(self, name: str, residues: str) -> None:
         self.ids.append(name)

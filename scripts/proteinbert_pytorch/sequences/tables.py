@@ -78,6 +78,10 @@ def has_header(top: list[str], columns: ReadOptions) -> bool:
     return any(_sequence_indices(_split(line, i).names, columns) for i, line in enumerate(top))
 
 
+def has_sequence_column(top: list[str]) -> bool:
+    return any(_matches(_split(line, i).names, None) for i, line in enumerate(top))
+
+
 def split_mark(split: str, validation: str) -> str:
     """FLIP's validation rows are marked as train, with True in a second field."""
     is_valid = split.casefold() == "train" and validation.casefold() in ("true", "1", "1.0")

@@ -127,8 +127,8 @@ def as_proteins(
             yield from entries
             return
         raise ProteinBertError(
-            f"{source} holds variants, not sequences. Pass the protein that they are of as "
-            "--wild-type FILE; `scan` takes such a file as --variants"
+            f"{source} holds variants, not sequences. `finetune`, `predict` and `evaluate` take the "
+            "protein that they are of as --wild-type FILE. `scan` takes such a file as --variants"
         )
     listed, first = list(entries), options.remembered.numbering(wild_type, options.first_position)
     variants, skipped = _sort_out(listed, wild_type, first, skip_invalid)

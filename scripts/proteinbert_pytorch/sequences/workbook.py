@@ -13,7 +13,7 @@ from typing import Any
 
 from ..errors import ProteinBertError
 from .entries import MAX_CELL, MAX_LINE, ReadOptions
-from .tables import HEADER_WITHIN_LINES, has_header
+from .tables import HEADER_WITHIN_LINES, has_header, has_sequence_column
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +38,8 @@ def sheet_lines(contents: bytes, columns: ReadOptions) -> Iterator[str]:
     tops = {s.title: list(itertools.islice(_lines(s), HEADER_WITHIN_LINES)) for s in book}
     filled = [title for title, top in tops.items() if "".join(top).strip()]
     fitting = [title for title in filled if has_header(tops[title], columns)] or filled
+    if not (columns.sequence or columns.wild_type):  # sequences come before variants
+        fitting = [title for title in fitting if has_sequence_column(tops[title])] or fitting
     if len(fitting) > 1:
         raise ProteinBertError(
             f"any of the sheets {', '.join(map(repr, fitting))} could be meant. "

@@ -32,7 +32,10 @@ def read_run_settings(path: Path) -> tuple[dict[str, Any], dict[str, str] | None
     """Return a run's settings, and the digests of its inputs, which version 1 did not keep."""
     values, stored = read_yaml(path), _load(path)
     if stored.get("format_version") == "1" and "per_residue" in values:
-        values["raw_labels"] = "true"  # version 1 of fine-tuning never scaled or reordered labels
+        # Version 1 of fine-tuning never scaled or reordered labels, or read a marked split.
+        values["raw_labels"] = "true"
+        if "benchmark" not in values:
+            values["split_column"] = "none"
     return values, stored.get(MADE_FROM)
 
 
