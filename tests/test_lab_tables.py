@@ -127,4 +127,32 @@ def test_labels_in_headers_and_one_file_per_class(fit, cli, tmp_path):
     again = cli("finetune", "--config", "run/settings.yaml", "--output", "again").ok().json
     by_header = fit("--train", "all.fasta", "--split-column", "none", task="binary").ok().json
     assert by_file["weights_sha256"] == again["weights_sha256"] == by_header["weights_sha256"]
-    fit("--train", "pos.fasta", task="binary").refused("one FASTA file per class")
+    fit("--train", "pos.fasta", task="binary").refused("two FASTA files or more")
+
+
+def test_the_wild_type_is_never_scored_in_place_of_its_variants(fit, cli, tmp_path):
+    beside = pd.DataFrame({"variant": NAMES[:3], "sequence": WILD_TYPE})
+    beside.to_csv("new.csv", index=False)
+    fit(seq=SEQS, y=SCORES).ok()
+    cli("predict", "new.csv", *MODEL, "--output", "p.csv").warned("one and the same sequence")
+    fit(*NUMBERED, mutant=NAMES, y=SCORES).ok()
+    model = pb.load("run/model.pt")
+    expected = pb.predict(model, [WILD_TYPE, *SEQS[:3]])[:, 0]
+    assert pb.predict(model, beside)[:, 0] == pytest.approx(expected[1:], rel=1e-5)
+    assert pb.predict(model, ["WT"]).item() == pytest.approx(expected[0], rel=1e-5)
+    (tmp_path / "list.txt").write_text("\n".join(["WT", *NAMES[:3]]))
+    cli("predict", "list.txt", *MODEL, "--output", "p.csv").ok()
+    assert pd.read_csv("p.csv")["prediction"].tolist() == pytest.approx(expected, rel=1e-5)
+
+
+def test_evaluate_knows_the_split_column_and_what_was_trained_on(fit, cli):
+    marks = ["test"] * 20 + ["train"] * (len(SEQS) - 20)
+    report = fit("--split-column", "part", seq=SEQS, y=SCORES, part=marks).ok().json
+    scored = cli("evaluate", "t.csv", *MODEL, "--json").ok().json
+    assert scored["score"] == report["test"]["score"] and "also in train" not in str(scored)
+    fit("--split-column", "none", seq=SEQS, y=SCORES, set=marks).ok()
+    cli("evaluate", "t.csv", *MODEL, "--json").warned(f"{len(SEQS)} of the {len(SEQS)} scored")
+
+
+def test_a_choice_between_label_columns_is_a_doubt(fit):
+    fit(seq=SEQS, score=SCORES, label=range(len(SEQS))).warned("from 'label', not 'score'")

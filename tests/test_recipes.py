@@ -144,3 +144,8 @@ def test_similar_sequences_stay_together():
         assert not set(train % 15) & set(held % 15) and len(train) + len(held) == 60
     with pytest.raises(pb.ProteinBertError, match="variants of one protein"):
         splits_of(seqs, "position")
+
+
+def test_replicates_do_not_talk_the_probe_out_of_regularising(probe):
+    seqs, noise = [protein(20, n) for n in range(60)], np.random.RandomState(0).normal(size=60)
+    assert probe((seqs * 2, [*noise] * 2))["ridge_strength"] > 100

@@ -114,7 +114,8 @@ def finetune(
                     splits, lambda trainer: folder.train(trainer, splits.sha256(), start, recipe)
                 )
                 scores = _assess(fitted, splits, scored, world, folder)
-                fitted.model.table = splits.form.as_json()
+                trained_on = " ".join(splits.everything.fingerprints())
+                fitted.model.table = splits.form._replace(trained_on=trained_on).as_json()
                 tuned = from_model(fitted.model, f"fine-tuned from {start.origin}")
                 return folder.finish(tuned, fitted.trainer, about_data | fitted.about | scores)
 
@@ -159,16 +160,16 @@ def _describe(splits: Splits, inputs: Inputs, recipe: Recipe, n_read: int) -> di
             f"{len(splits.between)} variants have both trained and held-out positions, so "
             f"fine-tuning leaves them out: {first_few(splits.between.ids)}"
         )
-    warn_of_overlap(splits.train, splits.valid, "validation")
+    warn_of_overlap(splits.train.fingerprints(), splits.valid, "validation")
     if splits.test:
-        warn_of_overlap(splits.everything, splits.test, "test")
+        warn_of_overlap(splits.everything.fingerprints(), splits.test, "test")
     return {
         "task": {**asdict(splits.task), "classes": list(splits.task.classes)},
         "recipe": inputs.recipe,
         "seq_len": recipe.seq_len,
         "precision": recipe.precision,
         "note": splits.note,
-        "table": splits.form._asdict(),
+        "table": {k: v for k, v in splits.form._asdict().items() if k != "trained_on"},
         **{f"{name}_records": size for name, size in _sizes(splits).items()},
         "not_sampled": n_read - sum(_sizes(splits).values()),
         "too_long_by_stage": {} if inputs.recipe == "probe" else count_left_out(splits, recipe),

@@ -50,5 +50,5 @@ def baseline_predictions(
         train = train.subset(order[: max(int(len(train) * _MOST_RESIDUES / size), 2)])
     features = describe(train.seqs)
     used = np.union1d(features.indices, [0])  # an all-zero column gets no weight anyway
-    linear = fit_linear(features[:, used], train.stacked(task), task)
+    linear = fit_linear(features[:, used], train, task)
     return found | {name: linear.predict(describe(scored.seqs)[:, used], task)}

@@ -89,7 +89,7 @@ def read_examples(
             )
         if options.first_position is not None:
             form = form._replace(first_position=options.first_position)
-        return Examples(name, rows, found.skipped, form)
+        return Examples(name, rows, found.skipped, form._replace(split_column=options.split))
 
 
 def read_for_scoring(

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import ProteinBertError, bullet_list, first_few, warn
-from ..sequences.entries import Label, Skipped, warn_of_skipped
+from ..sequences.entries import Label, Skipped, fingerprint, warn_of_skipped
 from ..spec.tasks import Task, check_kind
 from .examples import Example, Examples
 
@@ -64,6 +64,16 @@ class Dataset:
             ids=[*self.ids, *other.ids],
             groups=[*self.groups, *other.groups],
         )
+
+    def fingerprints(self) -> list[str]:
+        return sorted(set(map(fingerprint, self.seqs)))
+
+    def distinct_rows(self, task: Task) -> NDArray[np.intp]:
+        """List the rows of `stacked` that belong to the first copy of each sequence."""
+        firsts: dict[str, int] = {}
+        is_first = [firsts.setdefault(seq, i) == i for i, seq in enumerate(self.seqs)]
+        sizes = [len(seq) if task.per_residue else 1 for seq in self.seqs]
+        return np.flatnonzero(np.repeat(is_first, sizes))
 
     def scaled(self, mean: float, deviation: float) -> "Dataset":
         if (mean, deviation) == (0, 1):
@@ -148,7 +158,11 @@ def encode(examples: Examples, task: Task, *, skip_invalid: bool = False) -> Dat
         raise ProteinBertError(
             f"{examples.name} has labels that do not fit a {task} task:\n"
             f"{bullet_list([str(record) for record in invalid])}\n"
-            "Correct them, or pass --skip-invalid to go on without them"
+            + (
+                "Correct them, or pass --skip-invalid to go on without them"
+                if kept
+                else "None fits: check --label-column and --task"
+            )
         )
     warn_of_skipped(examples.name, invalid)
     if task.kind == "multilabel" and (empty := [r.id for r in examples.rows if r.label == ""]):
@@ -317,6 +331,10 @@ def _binary_classes(counts: Counter[str], positive: str | None) -> tuple[str, ..
         if _spelling_free(positive) not in keys:
             raise ProteinBertError(f"--positive-label {positive!r} is not one of the labels {keys}")
         keys.sort(key=lambda key: key == _spelling_free(positive))
+    elif negated := [
+        key for key in keys if re.sub(r"^(non|not|no)[-_ ]?", "", key) in set(keys) - {key}
+    ]:
+        keys.sort(key=lambda key: key not in negated)  # non_toxic, then toxic
     elif not usual and len(keys) == 2:
         warn(f"the positive class is taken to be {spelling[keys[1]]!r}; --positive-label sets it")
     return tuple(spelling[key] for key in keys)
@@ -363,9 +381,10 @@ def _number_reader(examples: Examples, task: Task) -> Callable[[str], float]:
     return read
 
 
-def warn_of_overlap(train: Dataset, scored: Dataset, name: str) -> None:
-    seen = set(train.seqs)
-    if shared := [key for key, seq in zip(scored.ids, scored.seqs, strict=True) if seq in seen]:
+def warn_of_overlap(trained_on: Iterable[str], scored: Dataset, name: str) -> None:
+    """`trained_on` is the fingerprints of the training sequences."""
+    seen, records = set(trained_on), zip(scored.ids, scored.seqs, strict=True)
+    if shared := [key for key, seq in records if fingerprint(seq) in seen]:
         warn(
             f"{len(shared)} of the {len(scored)} {name} sequences are also in train, so the score "
             f"is too hopeful: {first_few(shared)}"

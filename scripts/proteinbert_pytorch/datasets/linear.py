@@ -17,6 +17,7 @@ from sklearn.linear_model import LogisticRegression, Ridge, RidgeCV
 from sklearn.model_selection import KFold, cross_val_predict
 
 from ..spec.tasks import Task
+from .labels import Dataset
 
 _STRENGTHS = np.logspace(-2, 6, 17)
 _MOST_ROWS_TO_CHOOSE_ON = 3000  # leave-one-out takes the cube of this
@@ -43,10 +44,12 @@ def as_outputs(truth: NDArray[Any], task: Task) -> NDArray[np.float64]:
     return truth.reshape(len(truth), -1).astype(np.float64)
 
 
-def fit_linear(features: Any, truth: NDArray[Any], task: Task) -> Linear:
+def fit_linear(features: Any, data: Dataset, task: Task) -> Linear:
     """Choose the strength by leave-one-out on the training rows. `features` may be overwritten."""
-    targets = as_outputs(truth, task)
-    chosen = np.random.RandomState(0).permutation(len(targets))[:_MOST_ROWS_TO_CHOOSE_ON]
+    targets = as_outputs(data.stacked(task), task)
+    # A row's replicate would give its label away, and no regularisation would then look best.
+    rows = data.distinct_rows(task) if len(set(data.seqs)) > 1 else len(targets)
+    chosen = np.random.RandomState(0).permutation(rows)[:_MOST_ROWS_TO_CHOOSE_ON]
     sample, sample_targets = features[chosen].astype(np.float64), targets[chosen]
     ridge = RidgeCV(_STRENGTHS).fit(sample, sample_targets)
     strength = float(ridge.alpha_)

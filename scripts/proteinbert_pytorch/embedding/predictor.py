@@ -11,6 +11,7 @@ from ..errors import ProteinBertError, first_few, warn
 from ..model import ProteinBERT, TunedProteinBERT
 from ..runtime.distributed import ALONE, World
 from ..runtime.progress import passing_progress
+from ..sequences.entries import TableForm
 from ..spec.architecture import first_doubling
 from ..spec.tasks import check_threshold
 from ..spec.tokens import SeqLen
@@ -87,8 +88,10 @@ class Predictor(Embedder):
         if data.unknown:
             warn(f"the model does not know these classes of the labels: {first_few(data.unknown)}")
         fitted_on = encode(train, self.task, skip_invalid=skip_invalid) if train else None
-        if fitted_on:
-            warn_of_overlap(fitted_on, data, "scored")
+        remembered = TableForm.from_json(self._tuned.table).trained_on.split()
+        warn_of_overlap(
+            remembered or (fitted_on.fingerprints() if fitted_on else ()), data, "scored"
+        )
         report = self.assess("the", data, fitted_on).report(cut)
         return report | {"skipped": [record._asdict() for record in data.skipped]}
 

@@ -1,5 +1,6 @@
 """What a reader is asked for, what it yields, and the limits that it keeps to."""
 
+import hashlib
 import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -36,6 +37,8 @@ class TableForm(NamedTuple):
     label_column: str | None = None
     wild_type: str | None = None  # its sequence
     first_position: int = 1
+    split_column: str | None = None  # as it was named, which may be "none"
+    trained_on: str = ""  # the `fingerprint` of each sequence, with spaces between
 
     @staticmethod
     def from_json(text: str | None) -> "TableForm":
@@ -148,3 +151,7 @@ def warn_of_skipped(source: str, skipped: Sequence[Skipped]) -> None:
 def is_spelt_out(wild_type: str) -> bool:
     """Tell a wild type that is given as its sequence from the name of its file."""
     return len(wild_type) >= 20 and wild_type.isalpha() and wild_type.isupper()
+
+
+def fingerprint(seq: str) -> str:
+    return hashlib.blake2b(seq.encode(), digest_size=6).hexdigest()

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..errors import ProteinBertError
 from ..spec.tokens import as_sequence_list
-from .entries import VARIANT_COLUMNS, Entry, Label, ReadOptions, TableForm
+from .entries import VARIANT_COLUMNS, Entry, Label, Layout, ReadOptions, TableForm
 from .tables import find_columns, split_mark
 from .variants import as_proteins, listed_entries
 
@@ -51,9 +51,13 @@ def frame_entries(frame: Any, options: ReadOptions) -> Iterator[Entry]:
 
 def proteins_in(data: Sequences, seq_column: str | None, remembered: TableForm) -> list[str]:
     """Take sequences, or variants of the wild type that a model remembers."""
-    texts = as_sequence_list(_sequence_column(data, seq_column, remembered))
+    layout = _layout(data, seq_column, remembered) if is_frame(data) else None
+    texts = (
+        sequences_in(_column(data, layout.sequence)) if layout else sequences_in(data, seq_column)
+    )
+    entries = (entry._replace(layout=layout) for entry in listed_entries(texts))
     options = ReadOptions(remembered=remembered)
-    return [entry.text for entry in as_proteins("the list", listed_entries(texts), options, False)]
+    return [entry.text for entry in as_proteins("the input", entries, options, False)]
 
 
 def pair_entries(seqs: Sequences, labels: Any, options: ReadOptions) -> Iterator[Entry]:
@@ -84,17 +88,20 @@ def as_label(value: Any) -> Label:
     return str(value)
 
 
-def _sequence_column(data: Sequences, seq_column: str | None, form: TableForm | None = None) -> Any:
+def _layout(frame: Any, seq_column: str | None, remembered: TableForm) -> Layout:
+    names = _names(frame)
+    if len(names) == 1 and seq_column is None:
+        return Layout(names, 0)
+    column = None if seq_column is None else str(seq_column)
+    try:
+        return find_columns(names, ReadOptions(column, id_from="number", remembered=remembered))
+    except ProteinBertError as error:
+        raise ProteinBertError(str(error).replace("--seq-column", "seq_column")) from None
+
+
+def _sequence_column(data: Sequences, seq_column: str | None) -> Any:
     if is_frame(data):
-        names = _names(data)
-        if len(names) == 1 and seq_column is None:
-            return _column(data, 0)
-        column = None if seq_column is None else str(seq_column)
-        options = ReadOptions(column, id_from="number", remembered=form or TableForm())
-        try:
-            return _column(data, find_columns(names, options).sequence)
-        except ProteinBertError as error:
-            raise ProteinBertError(str(error).replace("--seq-column", "seq_column")) from None
+        return _column(data, _layout(data, seq_column, TableForm()).sequence)
     if seq_column is not None:
         raise ProteinBertError("seq_column applies to a table or a DataFrame, not to a list")
     if isinstance(data, np.ndarray) and data.shape[1:] == (1,):

@@ -70,10 +70,11 @@ def _entries(path: Path, lines: Iterator[str], options: ReadOptions) -> Iterator
         raise ProteinBertError(
             f"it has no FASTA headers for --id-from {options.id_from}. A table takes --id-column"
         )
+    second = "".join(itertools.islice(filter(_has_content, top), 1, 2))
     is_open = not (options.names_columns or options.labelled)
     if is_open and not has_header([first], options) and is_bare_list([*top, first]):
         return bare_entries(every_line)
-    if is_open and is_variant(first):
+    if is_open and is_variant(second if first.strip().upper() == "WT" else first):
         filled = ((at, x.strip()) for at, x in enumerate(every_line, start=1) if x.strip())
         return (Entry(f"row{n}", x, f"line {at}") for n, (at, x) in enumerate(filled, start=1))
     return table_entries(path, every_line, options)
@@ -122,10 +123,12 @@ def _with_header_fields(entry: Entry, header: str, options: ReadOptions) -> Entr
     if label is None and entry.place == "record 1":
         raise ProteinBertError(
             "it is FASTA, and its first header has no label such as "
-            f"{options.label or 'TARGET'}=1. Name the field with --label-column, give one FASTA "
-            "file per class, or use a table"
+            f"{options.label or 'TARGET'}=1. Name the field with --label-column, use a table, "
+            "or give two FASTA files or more, one per class"
         )
-    split = None if options.split == "none" else first_of(options.split, SPLIT_NAMES)
+    split, remembered = None, options.remembered.split_column
+    if (options.split or remembered) != "none":
+        split = first_of(options.split, [remembered, *SPLIT_NAMES])
     return entry._replace(
         problem=entry.problem or ("no label in its header" if label is None else None),
         label=label or "",

@@ -29,7 +29,7 @@ _ID_NAMES = (
 )
 LABEL_NAMES = ("label", "labels", "target", "class", "y", "标签")
 _SCORE_NAMES = ("DMS_score", "score", "fitness", "log_fitness")  # ProteinGym's, MaveDB's and others
-SPLIT_NAMES = ("set", "split", "partition", "subset")
+SPLIT_NAMES = ("set", "split", "partition", "subset", "train/test")
 _LIKE_A_RECORD = re.compile(r"[A-Z]{3,}\*?|[a-z]{20,}\*?|([A-Z]\d+[A-Z*]\W?)+")
 
 
@@ -122,19 +122,17 @@ def _sequence_indices(names: list[str], options: ReadOptions) -> list[int]:
     sequences, variants = _matches(names, None), _first_named(names, VARIANT_COLUMNS)
     if options.wild_type:
         return variants or sequences
-    return _first_named(names, [options.remembered.seq_column]) or sequences or variants
+    usual = (variants or sequences) if options.remembered.wild_type else (sequences or variants)
+    return _first_named(names, [options.remembered.seq_column]) or usual
 
 
 def _with_split_columns(at: Layout, options: ReadOptions) -> Layout:
     if options.group is not None:
         at = at._replace(group=_only(_named(at.names, options.group), at.names, "--split-by"))
-    if options.split == "none":
+    if (options.split or options.remembered.split_column) == "none":
         return at
-    found = (
-        _named(at.names, options.split)
-        if options.split
-        else _first_named(at.names, SPLIT_NAMES, at)
-    )
+    usual = options.remembered.split_column, *SPLIT_NAMES
+    found = _named(at.names, options.split) if options.split else _first_named(at.names, usual, at)
     if found or options.split:
         validation = next(iter(_matches(at.names, "validation")), None)
         at = at._replace(split=_only(found, at.names, "--split-column"), validation=validation)
@@ -293,6 +291,10 @@ def _label_index(names: list[str], options: ReadOptions) -> int:
         )
     index = _only(found, names, "--label-column")
     log.info("labels come from column %r", names[index])
+    is_guess = not options.label and names[index] != options.remembered.label_column
+    if is_guess and not names[index].startswith("DMS_score"):
+        if others := [names[i] for i in _first_named(names, _SCORE_NAMES) if i != index]:
+            warn(f"labels are taken from {names[index]!r}, not {others[0]!r}: see --label-column")
     return index
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from Bio.Data.IUPACData import protein_letters_3to1_extended
 
 from ..errors import ProteinBertError, bullet_list, first_few, warn
-from .entries import VARIANT_COLUMNS, Entry, ReadOptions, Skipped, warn_of_skipped
+from .entries import VARIANT_COLUMNS, Entry, Layout, ReadOptions, Skipped, warn_of_skipped
 from .tables import HEADER_WITHIN_LINES, has_header, is_sequence_name, table_entries
 from .text import naming, read_lines
 
@@ -115,20 +115,19 @@ def as_proteins(
     top = list(itertools.islice(rest, _SAMPLED_ROWS))
     entries = itertools.chain(top, rest)
     layout = top[0].layout if top else None
-    is_named = layout and str(layout.name(layout.sequence)).casefold() in VARIANT_COLUMNS
-    n_variants = sum(is_variant(entry.text) for entry in top)
-    are_long = any(len(entry.text) > 15 and entry.text.isalpha() for entry in top)
-    if are_long or not (is_named or n_variants):
+    wild_type = options.wild_type or options.remembered.wild_type
+    if not _are_variants(top, layout, bool(wild_type)):
+        if layout and _variant_columns(layout) and len(top) > len({x.text for x in top}) == 1:
+            warn(
+                f"{source}: its rows have one and the same sequence, and its column of variants is "
+                "not used. Pass --wild-type FILE, or name that column with --seq-column"
+            )
         yield from entries
         return
-    wild_type = options.wild_type or options.remembered.wild_type
     if not wild_type:
-        if not n_variants or not (is_named or 2 * n_variants > len(top)):
-            yield from entries
-            return
         raise ProteinBertError(
-            f"{source} holds variants, not sequences. `finetune`, `predict` and `evaluate` take the "
-            "protein that they are of as --wild-type FILE. `scan` takes such a file as --variants"
+            f"{source} holds variants, not sequences. `finetune`, `predict` and `evaluate` take "
+            "their protein as --wild-type FILE. `scan` takes such a file as --variants"
         )
     listed, first = list(entries), options.remembered.numbering(wild_type, options.first_position)
     variants, skipped = _sort_out(listed, wild_type, first, skip_invalid)
@@ -138,7 +137,7 @@ def as_proteins(
     ]
     for index, entry in enumerate(listed):
         if index not in variants:
-            yield entry._replace(problem=f"{entry.text[:40]}: {next(problems).reason}")
+            yield entry._replace(problem=f"{entry.text[:40]!r}: {next(problems).reason}")
             continue
         seq = mutated(wild_type, variants[index], first)
         given = [entry.cells[i] for i in spelt_out if entry.cells and entry.cells[i] != entry.text]
@@ -150,6 +149,21 @@ def as_proteins(
             f"{source}: its column of sequences is not the wild type with the row's variant, "
             f"which is what is used, in {first_few(contradicted)}"
         )
+
+
+def _are_variants(top: list[Entry], layout: Layout | None, has_wild_type: bool) -> bool:
+    texts = [entry.text.strip() for entry in top]
+    if any(len(text) > 15 and text.isalpha() for text in texts):
+        return False
+    is_named = layout is not None and layout.sequence in _variant_columns(layout)
+    n_variants = sum(map(is_variant, texts))
+    if has_wild_type:
+        return is_named or n_variants > 0 or any(map(_WILD_TYPE.fullmatch, texts))
+    return n_variants > 0 and (is_named or 2 * n_variants > len(texts))
+
+
+def _variant_columns(layout: Layout) -> list[int]:
+    return [i for i, name in enumerate(layout.names) if name.casefold() in VARIANT_COLUMNS]
 
 
 def _sort_out(

@@ -82,7 +82,7 @@ class Prober:
         deviation = np.sqrt(np.einsum("ij,ij->j", features, features) / len(features))
         scale = np.where(deviation > _ROUNDING, 1 / np.maximum(deviation, _ROUNDING), 0)
         features *= scale
-        linear = fit_linear(features, data.stacked(self._task), self._task)
+        linear = fit_linear(features, data, self._task)
         log.info("probe: %d records, ridge strength %.3g", len(data), linear.strength)
         mean, scale, kernel = map(self._over_all_layers, (mean, scale, linear.kernel))
         return Probe(mean, scale, kernel, linear.bias.astype(np.float32), linear.strength)
