@@ -1,4 +1,4 @@
-"""The Python API for fine-tuning, by the original's three stages."""
+"""The Python API for fine-tuning, by any recipe."""
 
 from collections.abc import Callable
 from dataclasses import asdict

@@ -149,7 +149,7 @@ class Block(nn.Module):
     def forward(
         self, seq: Tensor, glob: Tensor, counts: Tensor
     ) -> tuple[dict[str, Tensor], Tensor]:
-        """The output of each layer, by name, and the attention weights."""
+        """Return each layer's output, by name, and the attention weights."""
         out = {}
         # (B, L, S)
         out["global-to-seq-dense"] = from_global = self.global_to_seq_dense(glob)

@@ -319,7 +319,7 @@ def _spelling_free(label: str) -> str:
 
 
 def _binary_classes(counts: Counter[str], positive: str | None) -> tuple[str, ...]:
-    """The two commonest labels, each in its commonest spelling. `encode` names any third."""
+    """Take the two commonest labels, in their commonest spellings. `encode` names any third."""
     totals: Counter[str] = Counter()
     spelling: dict[str, str] = {}
     for label, count in counts.most_common():

@@ -65,7 +65,7 @@ def choose_stack(cann: str | None, override: str | None = None) -> Stack:
 
 
 def paired_versions(cann: str) -> list[str]:
-    """The torch_npu releases known to go with it; none for an unknown CANN."""
+    """List the torch_npu releases known to go with it; none for an unknown CANN."""
     key = ".".join(map(str, numbers(cann)))
     paired = [stack.torch_npu for stack in STACKS if stack.cann == key]
     paired += TABLE["also_paired"].get(key, [])

@@ -38,7 +38,7 @@ class Batcher:
     few_shapes: bool = False  # waste some work, for a device that pays for each new shape
 
     def by_shape(self, seqs: Iterable[str], padded_length: Callable[[int], int]) -> Iterator[Batch]:
-        """For inference: sequences of one seq_len and like lengths, as many as fit the budget."""
+        """Group sequences of one seq_len and like lengths for inference, within the budget."""
         groups: dict[int, deque[str]] = defaultdict(deque)
         for seq in sorted(seqs, key=len, reverse=True):
             groups[padded_length(len(seq))].append(seq)
@@ -54,7 +54,7 @@ class Batcher:
                 yield Batch(batch, n_tokens, seq_len)
 
     def by_length(self, seqs: Mapping[int, str], seq_len: int) -> Iterator[tuple[list[int], int]]:
-        """For a training step: the keys, longest first, in even groups, with their token counts."""
+        """Yield a training step's keys, longest first, in even groups with their token counts."""
         keys = sorted(seqs, key=lambda key: -len(seqs[key]))
         start = 0
         while n_left := len(keys) - start:

@@ -183,7 +183,7 @@ def is_trace(arrays: Arrays) -> bool:
 
 
 def recorded_precision(*files: Arrays) -> str:
-    """The coarsest that either file says it was made in."""
+    """Return the coarsest precision that either file says it was made in."""
     named = {str(arrays.get("precision")) for arrays in files}
     return next((name for name in ("bf16", "fp16") if name in named), "fp32")
 

@@ -11,7 +11,7 @@ LOCKSTEP_SCORE_GAP = 0.005
 
 
 def compare_demos(tensorflow: Path, pytorch: Path) -> tuple[list[str], bool]:
-    """The table's lines, and whether runs in lockstep agree. Others differ by chance."""
+    """Return the table's lines, and whether runs in lockstep agree. Others differ by chance."""
     runs = _read(tensorflow, "TensorFlow"), _read(pytorch, "PyTorch")
     if runs[0]["recipe"] != runs[1]["recipe"]:
         raise ProteinBertError(f"{tensorflow} and {pytorch} were run with different options")

@@ -60,7 +60,7 @@ class Verdict:
 
     @property
     def cause(self) -> Finding | None:
-        """The finding at the first divergence or, if that layer only inherits, the earliest."""
+        """Pick the finding at the first divergence or, if it only inherits, the earliest."""
         there = (found for found in self.findings if found.layer == self.first_divergence)
         return next(there, next(iter(self.findings), None))
 

@@ -129,7 +129,7 @@ def weighted_layers(config: ModelConfig) -> list[Layer]:
 
 
 def layers_under(config: ModelConfig, outputs: list[Layer]) -> list[str]:
-    """The layers that a head on `outputs` depends on. Keras drops the others from its model."""
+    """List the layers that a head on `outputs` depends on. Keras drops the others."""
     if not outputs[0].per_residue:
         return [name for name in layers(config) if name != "output-seq"]
     names = list(layers(config))

@@ -98,7 +98,7 @@ def length_problem(n_residues: int, seq_len: SeqLen) -> str | None:
 
 
 def padded_length(n_residues: int, seq_len: SeqLen, first: int = FIRST_AUTO_SEQ_LEN) -> int:
-    """The length to run at. It changes the result, so it follows from the record alone."""
+    """Choose the length to run at. It changes the result, so it depends on the record alone."""
     needed = n_residues + ADDED_TOKENS
     if seq_len == "fit":
         return needed

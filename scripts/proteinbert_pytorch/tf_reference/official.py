@@ -56,7 +56,7 @@ class Official:
         return list(self.encoder.encode_X(seqs, seq_len))
 
     def layer_model(self, seq_len: int, names: list[str]) -> Any:
-        """A Keras model from the inputs to these layers, by name."""
+        """Make a Keras model from the inputs to these layers, by name."""
         model = self.model(seq_len)
         return tf.keras.Model(model.inputs, {name: model.get_layer(name).output for name in names})
 

@@ -11,7 +11,6 @@ import torch
 from numpy.typing import NDArray
 
 from ..convert_weights import build_model
-from ..datasets.encodings import consensus
 from ..datasets.labels import Dataset
 from ..datasets.metrics import main_score
 from ..datasets.splits import Splits, check_learnable
@@ -188,9 +187,8 @@ def _with_head(start: Weights, head: Head, device: torch.device) -> TunedProtein
 def _scaling(probe: Probe | None, splits: Splits, device: torch.device) -> Scaling | None:
     if probe is None:
         return None
-    are_variants = not splits.task.per_residue and consensus(splits.train.seqs) is not None
     mean, scale = (torch.from_numpy(values).to(device) for values in (probe.mean, probe.scale))
-    return Scaling(mean, scale, by_batch=are_variants)
+    return Scaling(mean, scale, by_batch=not splits.task.per_residue)
 
 
 def _stages(recipe: Recipe, probe: Probe | None) -> list[Stage]:

@@ -32,8 +32,8 @@ _RECORDS_FOR_A_MEAN = 512
 class Scaling:
     """Standardises the features, for a head that began as a probe.
 
-    Variants of one protein differ so little that one step shifts all their features by far more
-    than that. Centring `by_batch` removes this shared shift, so training need not fight it.
+    Proteins' features differ so little that one step shifts them all by far more than that.
+    Centring `by_batch` removes this shared shift, so training need not fight it.
     """
 
     mean: Tensor
@@ -41,7 +41,9 @@ class Scaling:
     by_batch: bool
 
     def apply(self, features: Tensor, training: bool) -> Tensor:
-        mean = features.mean(dim=0) if training and self.by_batch else self.mean
+        mean = (
+            features.mean(dim=0) if training and self.by_batch and len(features) > 1 else self.mean
+        )
         return (features - mean) * self.scale
 
 
@@ -101,7 +103,11 @@ class Supervised:
 
     def losses(self, batch: Sequence[int], *, training: bool) -> Iterator[Tensor]:
         data = self._train if training else self._valid
-        for members, features in self._features([data.seqs[i] for i in batch]):
+        parts = self._features([data.seqs[i] for i in batch])
+        if training and batch and self._scaling and self._scaling.by_batch:
+            groups, pieces = zip(*parts, strict=True)  # a part's own mean would hide its length
+            parts = iter([([i for group in groups for i in group], torch.cat(pieces))])
+        for members, features in parts:
             if self._scaling:
                 features = self._scaling.apply(features, training)
             logits = self._model.head(F.dropout(features, self._recipe.dropout, training))

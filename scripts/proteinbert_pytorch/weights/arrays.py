@@ -109,7 +109,7 @@ def array_digest(array: Array) -> str:
 
 
 def infer_config(arrays: Sequence[Array], dilation: int) -> ModelConfig:
-    """The sizes, from the shapes. Only the dilation leaves no trace in them."""
+    """Read the sizes from the shapes. Only the dilation leaves no trace in them."""
 
     def shape(name: str, n_axes: int, block: int = 0) -> tuple[int, ...]:
         index = _ONE_BLOCK.index(name) + block * _ARRAYS_PER_BLOCK

@@ -33,13 +33,13 @@ class _Object:
 
 
 def write_official(weights: Weights, target: Path) -> None:
-    """The network without any head, for the official `load_pretrained_model_from_dump`."""
+    """Write the network without any head, for `load_pretrained_model_from_dump`."""
     weights.check_whole("the official weights file")
     _dump((weights.config.n_annotations, list(weights.arrays), None), target)
 
 
 def write_generator(weights: Weights, target: Path) -> None:
-    """A fine-tuned model as a FinetuningModelGenerator, the form in which people keep theirs."""
+    """Write a fine-tuned model as a FinetuningModelGenerator, as people keep theirs."""
     head, config = weights.head, weights.config
     assert head
     used = layers_under(config, head.layers(config))

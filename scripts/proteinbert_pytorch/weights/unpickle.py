@@ -97,7 +97,7 @@ class _Unpickler(pickle.Unpickler):
 
 
 def load_inert(file: IO[bytes]) -> object:
-    """The pickle's contents. Pass each item that should be an array to `as_array`."""
+    """Read the pickle. Pass each item that should be an array to `as_array`."""
     try:
         return _Unpickler(file).load()
     except (ProteinBertError, OSError):
