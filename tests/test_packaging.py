@@ -56,7 +56,9 @@ def test_requirements_and_pyproject_name_the_same_packages():
         *TABLE["undeclared"],
     ]
     assert {re.sub("^torch.*", "torch", line) for line in pinned} == {
-        re.sub("^torch.*", "torch", line) for line in requires("proteinbert-pytorch")
+        re.sub("^torch.*", "torch", line)
+        for line in requires("proteinbert-pytorch")
+        if "extra ==" not in line
     }
 
 

@@ -28,6 +28,11 @@ def has_cards() -> bool:
     return bool(device_nodes() or shutil.which("npu-smi"))
 
 
+def has_nvidia_cards() -> bool:
+    """Go by the driver's device files, which are there whichever torch is installed."""
+    return any(DEVICES.glob("nvidia[0-9]*"))
+
+
 def is_out_of_memory(error: BaseException) -> bool:
     """Go by its text too, since torch_npu 2.5.1 and the CPU raise a plain RuntimeError."""
     said = re.search("out of memory|can't allocate memory|bad_alloc|OOM when", str(error))

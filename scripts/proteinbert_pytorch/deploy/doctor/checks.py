@@ -15,8 +15,8 @@ class Check(NamedTuple):
 
 
 REQUIRED = (
-    *("torch", "numpy", "biopython", "h5py", "matplotlib", "openpyxl", "pooch", "pyyaml"),
-    *("requests", "scikit-learn", "scipy", "tqdm", "xopen"),
+    *("torch", "numpy", "biopython", "h5py", "matplotlib", "openpyxl", "pooch", "pyarrow"),
+    *("pyyaml", "requests", "safetensors", "scikit-learn", "scipy", "tqdm", "xopen"),
 )
 
 
