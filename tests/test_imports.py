@@ -54,7 +54,8 @@ def test_what_both_sides_share_needs_no_framework():
     found = {
         f"{name}.{path.stem}" for name in folders for path in (PACKAGE / name).glob("[a-z]*.py")
     }
-    need_torch = {"weights.pt_file", "weights.custom_models", "parity.port", "parity.selfcheck"}
+    need_torch = {"weights.pt_file", "weights.custom_models", "weights.torch_archive"}
+    need_torch |= {"parity.port", "parity.selfcheck", "parity.onnx_export"}
     shared = sorted(found - need_torch | {"embedding.writers", "training.recipe", "cli.main"})
     program = "import sys\n"
     program += "".join(f"import proteinbert_pytorch.{name}\n" for name in shared)

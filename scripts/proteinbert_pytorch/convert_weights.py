@@ -36,7 +36,7 @@ def convert_tf_to_pytorch(
 
 
 def read_weights(source: PathLike | None = None) -> Weights:
-    """Read a .pt file or an official pickle, told apart by content; `seeded`; or the default."""
+    """Read a weights file of any kind, told apart by content; `seeded`; or the default."""
     if source is None:
         source = published.first_installed(
             published.converted_path(), published.pickle_path(), published.supplied_path()

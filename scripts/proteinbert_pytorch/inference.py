@@ -55,8 +55,8 @@ def load(
     """Load a pretrained or fine-tuned model.
 
     Args:
-        weights: a .pt file, an official pickle, or "seeded" for untrained weights. The default is
-            the installed weights.
+        weights: a .pt or .safetensors file, an official pickle, or "seeded" for untrained weights.
+            The default is the installed weights.
         device: auto, npu, cuda or cpu, with :N for one of several cards.
         into: a model of your own class, which receives the file's tensors.
 
@@ -84,7 +84,7 @@ def save(model: nn.Module, path: PathLike) -> None:
 
     Args:
         model: a ProteinBERT, or a module that holds one.
-        path: a .pt file. An earlier one is replaced only when the new one is whole.
+        path: a .pt or .safetensors file. An earlier one is replaced only when this one is whole.
 
     Returns:
         Nothing. `load` opens the file.
@@ -96,7 +96,7 @@ def save(model: nn.Module, path: PathLike) -> None:
     """
     if not isinstance(model, nn.Module):
         raise TypeError("the model comes first: save(model, path)")
-    write_model(model, output_path(path, SUFFIXES))
+    write_model(model, output_path(path, [*SUFFIXES, ".safetensors"]))
 
 
 def add_head(

@@ -42,7 +42,11 @@ def record_transformers(
     try:
         tokenizer = transformers.BertTokenizer.from_pretrained(folder)
         loaded: Any = transformers.BertModel.from_pretrained(
-            folder, dtype=torch.float32, attn_implementation="eager", output_loading_info=True
+            folder,
+            dtype=torch.float32,
+            attn_implementation="eager",
+            output_loading_info=True,
+            use_safetensors=True,  # a .bin file is a pickle, which can run code
         )
     except Exception as error:  # transformers has many classes for a damaged folder
         raise ProteinBertError(f"transformers cannot load {name}: {error}") from error

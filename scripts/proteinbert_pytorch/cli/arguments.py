@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..errors import ProteinBertError, warnings_so_far
-from ..files.formats import PREDICTIONS, stamp, stored_text
+from ..files.formats import PREDICTIONS, is_safetensors, read_head, stamp, stored_text
 from ..files.outputs import output_path, write_csv, write_json
 from ..runtime.host import is_main
 from ..sequences.entries import ReadOptions, TableForm
@@ -48,7 +48,13 @@ def check_plot(args: argparse.Namespace) -> Path | None:
 def remembered(args: argparse.Namespace) -> TableForm:
     """Read what the model knows of its table, without waiting for torch."""
     path = Path(args.weights or published.converted_path()).expanduser()
-    return TableForm.from_json(stored_text(path, "table") if path.is_file() else None)
+    if not path.is_file():
+        return TableForm()
+    if is_safetensors(read_head(path)):
+        from ..weights.safetensors_file import stored_table
+
+        return TableForm.from_json(stored_table(path))
+    return TableForm.from_json(stored_text(path, "table"))
 
 
 def read_options(args: argparse.Namespace) -> ReadOptions:

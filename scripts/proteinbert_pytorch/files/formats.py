@@ -5,6 +5,8 @@ import pickletools
 import zipfile
 from pathlib import Path
 
+from ..errors import ProteinBertError
+
 WEIGHTS = "proteinbert-pytorch"
 RUN = "proteinbert-run"
 EMBEDDINGS = "proteinbert-embeddings"
@@ -16,6 +18,9 @@ DEMO = "proteinbert-demo"
 PACK = "proteinbert-pack"
 MODEL_TRACE = "proteinbert-model-trace"
 CUSTOM_MODEL = "proteinbert-custom-model"
+SAFETENSORS = "proteinbert-safetensors"
+ONNX = "proteinbert-onnx"
+PARQUET = "proteinbert-parquet"
 
 VERSIONS = {
     WEIGHTS: 1,
@@ -29,6 +34,9 @@ VERSIONS = {
     PACK: 1,
     MODEL_TRACE: 1,
     CUSTOM_MODEL: 1,
+    SAFETENSORS: 1,
+    ONNX: 1,
+    PARQUET: 1,
 }
 
 
@@ -36,6 +44,15 @@ def stamp(name: str) -> dict[str, str | int]:
     return {"format": name, "format_version": VERSIONS[name]}
 
 
+def check_version(name: str, found: object) -> None:
+    if found not in range(1, VERSIONS[name] + 1):
+        raise ProteinBertError(
+            f"it has format version {found}, and this release reads up to version "
+            f"{VERSIONS[name]}. Update the bundle"
+        )
+
+
+PARQUET_MAGIC = b"PAR1"
 ZIP_MAGIC = b"PK\x03\x04"
 OLD_OFFICE_MAGIC = b"\xd0\xcf\x11\xe0"
 HDF5_MAGIC = b"\x89HDF"
@@ -45,6 +62,11 @@ HEAD_BYTES = 512
 def read_head(path: Path) -> bytes:
     with path.open("rb") as file:
         return file.read(HEAD_BYTES)
+
+
+def is_safetensors(head: bytes) -> bool:
+    """It has no magic: it starts with the length of a JSON header, in eight bytes."""
+    return head[4:9] == b"\0\0\0\0{"
 
 
 def describe_failed_download(head: bytes) -> str | None:

@@ -30,6 +30,7 @@ from .pt_file import (
     save_plain,
     write_checkpoint,
 )
+from .safetensors_file import write_safetensors
 from .seeded import SEEDED
 
 _LAYERS: dict[str, type[nn.Module]] = {
@@ -62,9 +63,12 @@ def write_model(model: nn.Module, target: Path) -> None:
     state = {name: value.detach().cpu() for name, value in model.state_dict().items()}
     fits_fp32 = all(value.dtype != torch.float64 for value in state.values())
     is_usual = type(model) is type(blank) and not parts and _shapes(model) == _shapes(blank)
+    as_safetensors = target.suffix.lower() == ".safetensors"
     if is_usual and fits_fp32:
-        write_checkpoint(weights_of(network), target)
+        (write_safetensors if as_safetensors else write_checkpoint)(weights_of(network), target)
         return
+    if as_safetensors:
+        raise ProteinBertError("a model with layers of your own, or in float64, needs a .pt file")
     contents = {
         **stamp(CUSTOM_MODEL),
         "config": asdict(config),

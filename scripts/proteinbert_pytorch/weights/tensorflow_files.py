@@ -6,7 +6,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..errors import ProteinBertError
-from ..files.formats import HDF5_MAGIC, ZIP_MAGIC, describe_failed_download, read_head, stored_text
+from ..files.formats import (
+    HDF5_MAGIC,
+    ZIP_MAGIC,
+    describe_failed_download,
+    is_safetensors,
+    read_head,
+    stored_text,
+)
 from ..files.paths import PathLike, file_sha256, input_path
 from ..spec.architecture import ModelConfig
 from . import published
@@ -22,12 +29,14 @@ _OTHER_FORMATS = {
 
 
 def read_official(source: PathLike | None, hints: Hints | None = None) -> Weights:
-    """Read a pickle or a Keras HDF5 file; `seeded`; or, for None, the installed weights."""
+    """Read a pickle, a Keras HDF5 or a safetensors file; `seeded`; or, for None, the default."""
     hints = hints or Hints()
     if source == SEEDED:
         hints.check_none_for_head("the seeded weights have no head")
         return seeded_weights(ModelConfig(dilation=hints.dilation or ModelConfig.dilation))
     path = weights_path(default_official_path() if source is None else source)
+    if is_safetensors(read_head(path)):
+        return _exported(path, hints)
     try:
         saved = _read(path)
     except ProteinBertError as error:
@@ -66,6 +75,18 @@ def weights_path(source: PathLike) -> Path:
             "scripts/tools/savedmodel_to_h5.py FOLDER --output F.h5"
         )
     return input_path(source, "the weights file")
+
+
+def _exported(path: Path, hints: Hints) -> Weights:
+    from .safetensors_file import read_safetensors
+
+    weights = read_safetensors(path)
+    if replace(hints, backbone=False, labels=tuple(hints.labels)) != Hints():
+        raise ProteinBertError(
+            f"{path} states its own sizes and task: leave out --task, --labels, --seq-len and "
+            "--dilation"
+        )
+    return replace(weights, head=None) if hints.backbone else weights
 
 
 def _read(path: Path) -> Saved:
