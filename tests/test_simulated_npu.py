@@ -11,7 +11,16 @@ import torch
 import yaml
 
 import toy_tasks
-from helpers import EXAMPLE, ROOT, TEST_ALL, assert_equal_in_fp32, protein, run, write_fasta
+from helpers import (
+    EXAMPLE,
+    ROOT,
+    TEST_ALL,
+    assert_equal_in_fp32,
+    interrupt_after,
+    protein,
+    run,
+    write_fasta,
+)
 from proteinbert_pytorch.cli.main import COMMANDS
 
 pytestmark = pytest.mark.skipif(
@@ -161,6 +170,7 @@ from proteinbert_pytorch.cli.main import main
 sys.exit(main(["selfcheck"]))"""
     result = on_npu(sys.executable, "-c", program)
     assert (result.status, result.json["device"], result.json["passed"]) == (1, "npu:0", False)
+    assert result.json["first_differing_layer"] in ("dense-global-input", "seq-merge1-norm-block1")
 
 
 def test_a_model_that_the_caller_moves_is_exact_and_the_traps_are_real(small_pickle, tmp_path):
@@ -203,8 +213,47 @@ def test_an_old_chip_has_no_bf16_and_a_second_card_is_missing(small_pickle, tmp_
         tmp_path / "o.npz",
     ]
     result = on_npu(*embed, "--precision", "bf16", SIMULATED_CHIP="Ascend910A")
-    result.refused("npu:0 has no bf16", "Ascend910A may compute fp32 in fp16")
+    result.refused("npu:0 has no bf16")
     on_npu(*embed, "--device", "npu:1").refused("sees 1 npu devices")
+
+
+def test_a_chip_without_fp32_is_named_checked_and_stamped_as_fp16(
+    cli, small_pickle, numeric_model, tmp_path
+):
+    small, model = ["--weights", small_pickle], ["--weights", numeric_model]
+    wide = write_fasta(tmp_path / "wide.fasta", {"wide": protein(7000)})
+    table = toy_tasks.write_table(tmp_path / "t.csv", *toy_tasks.labelled("numeric", False, 18, 1))
+    tune = ["finetune", "--train", table, "--task", "numeric", *small, *TRAINING]
+    commands = [
+        ["selfcheck"],
+        ["embed", wide, *small, "--per-residue", "--output", "wide.npz"],
+        ["trace", EXAMPLE, *small, "--output", "trace.npz"],
+        ["attention", EXAMPLE, *small, "--output", "attention.npz"],
+        ["predict", table, *model, "--output", "p.csv"],
+        ["evaluate", table, *model, "--json"],
+        ["scan", table, *small, "--zero-shot", "--output", "s.csv"],
+        ["pretrain", EXAMPLE, *small, *TRAINING, "--steps-per-epoch", "1", "--output", "pre"],
+        [*tune, "--final-epochs", "0", "--output", "run"],
+    ]
+    listed = json.dumps([["proteinbert", *map(str, command)] for command in commands])
+    program = sys.executable, SIMULATOR / "run_all.py", listed
+    on_npu(*program, cwd=tmp_path, SIMULATED_CHIP="Ascend310P3").ok()
+    reports = [json.loads((tmp_path / f"{n}.log").read_text()) for n in range(len(commands))]
+    for report in reports:
+        assert report["precision"] == "fp16"
+        assert "Ascend310P3 cannot compute products in fp32" in " ".join(report["warnings"])
+    assert 5e-5 < reports[0]["worst"]["per_protein"]["relative_l2"] < 1e-2
+    for name in ("wide", "trace", "attention"):
+        assert np.load(tmp_path / f"{name}.npz")["precision"] == "fp16"
+    cli("embed", wide, *small, "--per-residue", "--output", tmp_path / "cpu.npz").ok()
+    assert "equal in fp16" in cli("compare", tmp_path / "cpu.npz", tmp_path / "wide.npz").ok().out
+
+
+def test_a_resumed_run_says_that_it_will_not_repeat_exactly(train, monkeypatch, tmp_path):
+    interrupt_after(monkeypatch, 1)
+    assert train("--final-epochs", 0).status == 130
+    resume = *PROTEINBERT, "finetune", "--output", tmp_path / "run", "--resume"
+    on_npu(*resume).warned("npu:0 adds up gradients in no fixed order")
 
 
 def test_doctor_runs_its_trial_there():

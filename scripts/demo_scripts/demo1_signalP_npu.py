@@ -2,7 +2,8 @@
 """Fine-tune the PyTorch port on the signal peptide benchmark.
 
 example, a few minutes on a CPU:
-  .venv/bin/python scripts/demo_scripts/demo1_signalP_npu.py \\
+  source env.sh
+  python scripts/demo_scripts/demo1_signalP_npu.py \\
       --lockstep --max-records 128 --max-epochs 1
 """
 

@@ -2,7 +2,8 @@
 """Fine-tune the PyTorch port on the paper's benchmarks, one after another.
 
 example, a few minutes on a CPU:
-  .venv/bin/python scripts/demo_scripts/demo2_all_benchmarks_npu.py \\
+  source env.sh
+  python scripts/demo_scripts/demo2_all_benchmarks_npu.py \\
       --lockstep --max-records 32 --max-epochs 1
 """
 

@@ -2,7 +2,8 @@
 """Save and draw the attention heads of the PyTorch port.
 
 example:
-  .venv/bin/python scripts/demo_scripts/demo3_attention_npu.py --weights seeded
+  source env.sh
+  python scripts/demo_scripts/demo3_attention_npu.py --weights seeded
 """
 
 import argparse

@@ -4,7 +4,8 @@
 The two sides print the same lines. The proof is `proteinbert compare bert_gpu.npz bert_npu.npz`.
 
 example:
-  .venv/bin/python scripts/demo_scripts/demo4_bert_npu.py \\
+  source env.sh
+  python scripts/demo_scripts/demo4_bert_npu.py \\
       --model google-bert/bert-base-uncased --gelu tanh --output bert_npu.npz
 """
 

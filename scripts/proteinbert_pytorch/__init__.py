@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from ._moved import MOVED, MovedModules
 from .errors import ProteinBertError, ProteinBertWarning
+from .runtime.host import prepare_for_torch
 
 if TYPE_CHECKING:
     from .embedding.sklearn_transformer import EmbeddingTransformer
@@ -47,6 +48,7 @@ _NOT_IN_INFERENCE = {
 }
 
 sys.meta_path.insert(0, MovedModules())
+prepare_for_torch()
 
 
 def __getattr__(name: str) -> Any:

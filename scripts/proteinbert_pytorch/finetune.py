@@ -15,7 +15,7 @@ from .errors import first_few, warn
 from .files.paths import PathLike
 from .parity.port import Port
 from .plots.scores import plot_scores
-from .runtime.device import check_precision, select_device
+from .runtime.device import check_precision, computed_precision, select_device
 from .runtime.distributed import World, joined
 from .spec.architecture import ADDED_TOKENS
 from .training.cross_validation import cross_validate
@@ -101,6 +101,7 @@ def finetune(
         # Joining waits for every process, so none finds the folder changed by the main one.
         with joined(chosen) as world:
             check_precision(recipe.precision, chosen)
+            about_data["precision"] = computed_precision(recipe.precision, chosen)
             with folder.opened(as_mapping(inputs, recipe), digests):
                 world.gather(None)  # the main process has now cleared the folder
                 fitter = Fitter(start, splits, inputs, recipe, chosen, world)
@@ -167,7 +168,6 @@ def _describe(splits: Splits, inputs: Inputs, recipe: Recipe, n_read: int) -> di
         "task": {**asdict(splits.task), "classes": list(splits.task.classes)},
         "recipe": inputs.recipe,
         "seq_len": recipe.seq_len,
-        "precision": recipe.precision,
         "note": splits.note,
         "table": {k: v for k, v in splits.form._asdict().items() if k != "trained_on"},
         **{f"{name}_records": size for name, size in _sizes(splits).items()},

@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from .spec.head import Head
 
 _POSITIONS_PER_SUM = 512
+_POSITIONS_PER_NPU_CONV = 3072  # an Ascend 310P takes at most 4,096, with the overlap
 
 _Switch = tuple[Any, str, Any]  # an object, its attribute, and a value
 _switching = threading.Lock()
@@ -75,9 +76,21 @@ class Conv(nn.Conv1d):
     """A zero-padded convolution over (B, L, S), then GELU."""
 
     def forward(self, input: Tensor) -> Tensor:
+        span, step = (self.kernel_size[0] - 1) * self.dilation[0], _POSITIONS_PER_NPU_CONV
+        if input.device.type != "npu" or input.shape[1] <= step:
+            return self._convolve(input, span // 2, span - span // 2)
+        padded = F.pad(input, (0, 0, span // 2, span - span // 2))
+        pieces = (
+            padded[:, start : start + step + span] for start in range(0, input.shape[1], step)
+        )
+        return torch.cat([self._convolve(piece, 0, 0) for piece in pieces], dim=1)
+
+    def _convolve(self, seq: Tensor, left: int, right: int) -> Tensor:
+        if right > left:  # an even kernel
+            seq = F.pad(seq, (0, 0, 0, right - left))
         # Seen as a one-row image, (B, L, S) is already channels-last: no copy, and a faster kernel.
-        image, kernel = input.unsqueeze(1).permute(0, 3, 1, 2), self.weight.unsqueeze(2)
-        output = F.conv2d(image, kernel, self.bias, padding="same", dilation=(1, *self.dilation))
+        image, kernel = seq.unsqueeze(1).permute(0, 3, 1, 2), self.weight.unsqueeze(2)
+        output = F.conv2d(image, kernel, self.bias, padding=(0, left), dilation=(1, *self.dilation))
         return exact_gelu(output.permute(0, 2, 3, 1).squeeze(1))
 
 

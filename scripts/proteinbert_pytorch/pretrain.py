@@ -9,7 +9,7 @@ from .convert_weights import build_model, read_weights
 from .datasets.corpus import Corpus, open_corpus
 from .errors import ProteinBertError
 from .files.paths import PathLike, sequences_path
-from .runtime.device import check_precision, select_device
+from .runtime.device import check_precision, computed_precision, select_device
 from .runtime.distributed import joined
 from .sequences.entries import ReadOptions
 from .spec.architecture import ModelConfig
@@ -90,7 +90,7 @@ def pretrain(
             "held_out_records": len(objective.held_out),
             "held_out_loss_before": before,
             "held_out_loss": trainer.history[-1].valid_loss,
-            "precision": recipe.precision,
+            "precision": computed_precision(recipe.precision, chosen),
             "skipped": [record._asdict() for record in corpus.skipped],
         }
         return folder.finish(from_model(model, f"pretrained from {start.origin}"), trainer, metrics)

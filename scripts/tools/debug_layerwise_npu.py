@@ -4,7 +4,8 @@
 The two sides print the same lines. The proof is `proteinbert compare trace_gpu.npz trace_npu.npz`.
 
 example:
-  .venv/bin/python scripts/tools/debug_layerwise_npu.py --weights seeded
+  source env.sh
+  python scripts/tools/debug_layerwise_npu.py --weights seeded
 """
 
 import argparse

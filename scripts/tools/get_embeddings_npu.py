@@ -2,7 +2,8 @@
 """Save all hidden layers of the PyTorch port, for compare_embeddings.py.
 
 example:
-  .venv/bin/python scripts/tools/get_embeddings_npu.py --weights seeded
+  source env.sh
+  python scripts/tools/get_embeddings_npu.py --weights seeded
 """
 
 import argparse

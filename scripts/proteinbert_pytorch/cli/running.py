@@ -95,7 +95,7 @@ def _explain(error: Exception, args: argparse.Namespace) -> str:
     if isinstance(error, ProteinBertError | OSError):
         return str(error)
     if isinstance(error, ModuleNotFoundError):
-        fix = "`bash setup.sh`, and use .venv/bin/python"
+        fix = "`bash setup.sh`, then `source env.sh`"
         in_reference = sys.prefix.endswith(".venv-tf") and error.name != "torch"
         if in_reference or error.name in ("tensorflow", "proteinbert"):
             fix = "`bash setup.sh --reference`, and use .venv-tf/bin/python"

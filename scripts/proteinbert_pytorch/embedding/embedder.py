@@ -11,6 +11,7 @@ from ..errors import ProteinBertError, warn
 from ..model import ProteinBERT
 from ..runtime.device import (
     check_precision,
+    computed_precision,
     computing_in,
     default_token_budget,
     free_cached_memory,
@@ -69,6 +70,7 @@ class Embedder:
         self._model, self._mean_pool, self._precision = model, mean_pool, precision
         self._world, self._device = world, next(model.parameters()).device
         check_precision(precision, self._device)
+        self.precision = computed_precision(precision, self._device)
         self._n_lanes = lanes.count_for(model)
         self._batcher = Batcher(
             math.ceil((batch_tokens or default_token_budget(self._device)) / self._n_lanes),

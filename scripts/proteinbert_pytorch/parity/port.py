@@ -10,7 +10,7 @@ from ..convert_weights import build_model, read_weights
 from ..embedding.embedder import Embedder
 from ..files.paths import PathLike
 from ..model import Encoding
-from ..runtime.device import check_precision, computing_in, select_device
+from ..runtime.device import check_precision, computed_precision, computing_in, select_device
 from ..spec.architecture import ADDED_TOKENS
 from ..spec.tokens import SeqLen, tokenize_seqs
 from ..weights.pt_file import from_model
@@ -22,8 +22,9 @@ class Port:
     def __init__(
         self, source: PathLike | None, device: str = "auto", precision: str = "fp32"
     ) -> None:
-        self.precision, self.device = precision, select_device(device, announce=True)
+        self._asked_for, self.device = precision, select_device(device, announce=True)
         check_precision(precision, self.device)
+        self.precision = computed_precision(precision, self.device)
         self.weights = read_weights(source)
         self._model = build_model(self.weights).to(self.device)
 
@@ -50,11 +51,11 @@ class Port:
             layer="all",
             per_residue=per_residue,
             seq_len=seq_len,
-            precision=self.precision,
+            precision=self._asked_for,
         ).stream(seqs)
 
     def _encode(self, seq: str, seq_len: int, **wanted: Any) -> Encoding:
         """Folded, because that is the path that every command takes."""
         tokens = torch.from_numpy(tokenize_seqs([seq], len(seq) + ADDED_TOKENS)).long()
-        with torch.no_grad(), computing_in(self.precision, self.device):
+        with torch.no_grad(), computing_in(self._asked_for, self.device):
             return self._model.encode(tokens.to(self.device), seq_len=seq_len, **wanted)

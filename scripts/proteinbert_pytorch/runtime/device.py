@@ -4,6 +4,7 @@ import contextlib
 import importlib
 import importlib.util
 import logging
+import os
 import platform
 import re
 import sys
@@ -14,7 +15,7 @@ import torch
 
 from ..errors import ProteinBertError, warn
 from ..model import full_fp32
-from .host import has_cards, local_rank
+from .host import has_cards, has_nvidia_cards, local_rank
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +44,17 @@ def check_precision(precision: str, device: torch.device) -> None:
         if device.type != "cpu":
             raise ProteinBertError(f"{device} has no {precision}: use fp32")
         warn(f"this CPU only emulates {precision}, which is slower than fp32")
+    if computed_precision(precision, device) != precision:
+        warn(
+            f"{device_name(device)} cannot compute products in fp32, so its results are those of "
+            "fp16, and are marked so. For the original's answers, use --device cpu or a newer chip"
+        )
+
+
+def computed_precision(precision: str, device: torch.device) -> str:
+    """Name what asking for `precision` really gives. The first Ascend chips multiply in fp16."""
+    is_old = device.type == "npu" and _FIRST_GENERATION.fullmatch(device_name(device))
+    return "fp16" if is_old else precision
 
 
 @contextlib.contextmanager
@@ -128,7 +140,16 @@ def _best_device_type() -> str:
                 return "npu"
         except ProteinBertError:
             warn("torch_npu does not load, and this machine shows no Ascend card")
-    return "cuda" if torch.cuda.is_available() else "cpu"
+    if torch.cuda.is_available():
+        return "cuda"
+    if has_nvidia_cards() and os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1"):
+        why = f"its driver does not run CUDA {torch.version.cuda}, or the card is hidden"
+        warn(
+            f"this machine has an NVIDIA card, but torch {torch.__version__} cannot use it: "
+            f"{why if torch.version.cuda else 'it is a build without CUDA'}. Going on with the "
+            "CPU. Run `bash setup.sh` again, or pass --device cpu to choose that"
+        )
+    return "cpu"
 
 
 def _open(kind: str, number: str | None) -> torch.device:
@@ -143,12 +164,14 @@ def _open(kind: str, number: str | None) -> torch.device:
             "devices. Run `proteinbert doctor`, or use --device cpu"
         )
     _backend(kind).set_device(index)
-    if kind == "npu" and _FIRST_GENERATION.fullmatch(name := _backend(kind).get_device_name()):
-        warn(f"{name} may compute fp32 in fp16: see what `proteinbert selfcheck` says")
     return torch.device(kind, index)
 
 
 def _import_torch_npu() -> None:
+    # On aarch64 with glibc below 2.32, torch_npu uses up the thread-local storage that these need.
+    for name in ("sklearn", "pyarrow"):
+        if "torch_npu" not in sys.modules and importlib.util.find_spec(name):
+            importlib.import_module(name)
     try:
         importlib.import_module("torch_npu")
     except Exception as error:  # an incomplete CANN raises the bare class

@@ -1,5 +1,8 @@
-"""What a process can tell without a framework: its rank, any Ascend cards, lack of memory."""
+"""What a process can tell without a framework: its rank, any cards, lack of memory."""
 
+import contextlib
+import ctypes
+import importlib.util
 import os
 import re
 import shutil
@@ -31,6 +34,18 @@ def has_cards() -> bool:
 def has_nvidia_cards() -> bool:
     """Go by the driver's device files, which are there whichever torch is installed."""
     return any(DEVICES.glob("nvidia[0-9]*"))
+
+
+def prepare_for_torch() -> None:
+    """`import torch` loads any torch_npu by itself, and fails with it if CANN is not sourced."""
+    folders = filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep))
+    if not any(os.access(Path(folder, "libhccl.so"), os.R_OK) for folder in folders):
+        os.environ.setdefault("TORCH_DEVICE_BACKEND_AUTOLOAD", "0")
+    elif (found := importlib.util.find_spec("sklearn")) and found.origin:
+        # On aarch64, torch_npu leaves this library no room for its thread-local storage.
+        for library in Path(found.origin).parents[1].glob("scikit_learn.libs/libgomp*"):
+            with contextlib.suppress(OSError):  # `doctor` must still start
+                ctypes.CDLL(str(library))
 
 
 def is_out_of_memory(error: BaseException) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..errors import ProteinBertError
+from ..errors import ProteinBertError, warn
 from ..runtime.device import computing_in, seeded
 from ..runtime.distributed import ALONE, World
 from ..runtime.fast_cpu import lanes
@@ -74,6 +74,11 @@ class Trainer:
         }
 
     def restore(self, state: dict[str, Any]) -> None:
+        if self._device.type != "cpu":
+            warn(
+                f"{self._device} adds up gradients in no fixed order, so this resumed run will end "
+                "close to an uninterrupted one, but not equal to it"
+            )
         self._enter(state["stage"])
         self._schedule, self._best = Schedule(**state["schedule"]), state["best"]
         self.history = [Epoch(*epoch) for epoch in state["history"]]

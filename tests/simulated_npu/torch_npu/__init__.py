@@ -3,6 +3,9 @@
 - It rejects float64, and operands that were left on the CPU.
 - `gelu` is the tanh form, whatever is asked for.
 - Convolutions round their operands until HF32 is switched off, and fail until the compiler is.
+- A first-generation chip rounds every product's operands, and a 310P refuses a wide convolution.
+
+It counts the copies to and from the host, and the waits: those copies that follow some work.
 
 Registration cannot be undone, so only subprocesses import this.
 """
@@ -11,6 +14,7 @@ import atexit
 import json
 import os
 import types
+from collections import Counter
 from pathlib import Path
 
 import torch
@@ -21,6 +25,9 @@ from torch.utils.backend_registration import _setup_privateuseone_for_python_bac
 
 aten = torch.ops.aten
 operators, convolution_shapes = set(), set()
+traffic = Counter(waits=0, uploads=0, downloads=0, downloaded_bytes=0)
+_PRODUCTS = (aten.mm.default, aten.bmm.default, aten.addmm.default, aten.convolution.default)
+_queue = types.SimpleNamespace(has_work=False)
 
 npu = types.ModuleType("torch.npu")
 npu.conv = types.SimpleNamespace(allow_hf32=True)
@@ -80,6 +87,7 @@ def _compute(operator, /, *args, **kwargs):
     host_args, host_kwargs = _pytree.tree_map(_host, (list(args), dict(kwargs)))
     _misbehave(operator, host_args, host_kwargs)
     destination = kwargs.get("device")
+    _count(operator, args, destination)
     if destination is not None:
         host_kwargs["device"] = "cpu"
     result = operator(*host_args, **host_kwargs)
@@ -91,13 +99,43 @@ def _compute(operator, /, *args, **kwargs):
     return return_and_correct_aliasing(operator, args, kwargs, wrapped)
 
 
+def _count(operator, args, destination):
+    leaves = destination is not None and torch.device(destination).type == "cpu"
+    if operator is aten.copy_.default:
+        _count_copy(args[1], isinstance(args[0], NpuTensor))
+    elif operator is aten._local_scalar_dense.default or leaves:
+        _count_copy(args[0], False)
+    elif not operator.is_view and "empty" not in operator.name():
+        _queue.has_work = True
+
+
+def _count_copy(source, to_device):
+    if isinstance(source, NpuTensor) != to_device:
+        traffic.update(waits=int(_queue.has_work), uploads=to_device, downloads=not to_device)
+        traffic.update(downloaded_bytes=0 if to_device else _host(source).nbytes)
+        _queue.has_work = False
+
+
+def npu_gelu(x, approximate="none"):
+    """Whether the real one is exact is not known, so SIMULATED_NPU_GELU chooses."""
+    traffic.update(npu_gelu=1)
+    if os.environ.get("SIMULATED_NPU_GELU") == "exact":
+        return x * 0.5 * (1 + torch.erf(x / 2**0.5))
+    return torch.nn.functional.gelu(x)
+
+
 def _misbehave(operator, args, kwargs):
+    chip = npu.get_device_name()
+    if operator in _PRODUCTS and chip in ("Ascend910A", "Ascend310P3"):
+        args[:] = [x.half().float() if isinstance(x, torch.Tensor) else x for x in args]
     if operator in (aten.gelu.default, aten.gelu_backward.default):
         kwargs["approximate"] = "tanh"
     if operator is aten.convolution.default:
         convolution_shapes.add(tuple(args[0].shape))
         if npu.jit_compile or npu.config.allow_internal_format:
             raise RuntimeError("this convolution would be compiled for its shape")
+        if chip == "Ascend310P3" and args[0].shape[-1] > 4096:
+            raise RuntimeError("a convolution's width must be at most 4096")
         if npu.conv.allow_hf32:
             args[:2] = [operand.half().float() for operand in args[:2]]
         if len(args[0]) > int(os.environ.get("SIMULATED_MOST_ROWS", "9999")):
@@ -105,6 +143,7 @@ def _misbehave(operator, args, kwargs):
 
 
 def _copy_from(source, target, non_blocking=False):
+    _count_copy(source, isinstance(target, NpuTensor))
     _host(target).copy_(_host(source))
     return target
 
@@ -120,4 +159,4 @@ def _report():
     if path := os.environ.get("SIMULATED_REPORT"):
         with Path(path).open("a") as file:
             found = {"operators": sorted(operators), "shapes": sorted(convolution_shapes)}
-            print(json.dumps(found), file=file)
+            print(json.dumps(found | traffic), file=file)

@@ -35,7 +35,7 @@ def run(args: argparse.Namespace) -> int:
         baseline = Port(args.baseline, args.device, args.precision) if args.baseline else None
         arrays = record_attention(side, records, args.seq_len, baseline)
     write_arrays(arrays, target)
-    report = summary(target, records, side.weights, args.precision)
+    report = summary(target, records, side.weights, side.precision)
     if picture:
         from ...plots.attention import plot_attention
 

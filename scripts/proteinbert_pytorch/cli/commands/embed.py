@@ -67,8 +67,8 @@ def run(args: argparse.Namespace) -> int:
                 batch_tokens=args.batch_tokens,
                 world=world,
             )
-            choices = args.layer, args.per_residue, args.mean_pool, args.seq_len, args.precision
+            choices = args.layer, args.per_residue, args.mean_pool, args.seq_len, embedder.precision
             embed_to_file(embedder, Contents(records, weights, *choices), target, world, args.force)
     shape = {"layer": args.layer, "width": embedder.width, "per_residue": args.per_residue}
-    print_json(shape | summary(target, records, weights, args.precision))
+    print_json(shape | summary(target, records, weights, embedder.precision))
     return DONE

@@ -53,7 +53,7 @@ def run(args: argparse.Namespace) -> int:
         )
     if args.json:
         about = {"weights_origin": weights.origin, "weights_sha256": weights.sha256}
-        print_json({**scores, **about, "precision": args.precision})
+        print_json({**scores, **about, "precision": predictor.precision})
         return DONE
     print_lines(score_lines(scores))
     if confusion := scores["confusion"]:

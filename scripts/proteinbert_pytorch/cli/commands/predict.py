@@ -49,5 +49,6 @@ def run(args: argparse.Namespace) -> int:
                 if args.keep_columns:
                     header, rows = with_users_columns(task, records, rows)
                 write_table(target, header, rows)
-    report_table(args, target, records, weights, {"threshold": args.threshold})
+    more = {"precision": predictor.precision, "threshold": args.threshold}
+    report_table(args, target, records, weights, more)
     return DONE

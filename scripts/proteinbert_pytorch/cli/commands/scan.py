@@ -66,7 +66,9 @@ def run(args: argparse.Namespace) -> int:
         listed, skipped = _listed_variants(args, records, first)
         with arguments.open_model(args) as (weights, model, world):
             from ...embedding.scan import make_scanner
+            from ...runtime.device import computed_precision
 
+            precision = computed_precision(args.precision, next(model.parameters()).device)
             scanner = make_scanner(
                 model,
                 zero_shot=args.zero_shot,
@@ -97,7 +99,7 @@ def run(args: argparse.Namespace) -> int:
             plot_scan(*kept[0], picture, first)
     finally:  # the table is whole, so it gets its record even if the picture fails
         records.skipped += skipped
-        more = {"variants": sum(sizes), "first_position": first}
+        more = {"precision": precision, "variants": sum(sizes), "first_position": first}
         arguments.report_table(args, target, records, weights, more)
     return DONE
 

@@ -36,12 +36,15 @@ def run(args: argparse.Namespace) -> int:
     from ...convert_weights import build_model, read_weights
     from ...files.paths import input_path
     from ...parity.recording import STORED, Outputs, read_recording
-    from ...parity.selfcheck import run_checks
-    from ...parity.tolerance import FP32
-    from ...runtime.device import select_device
+    from ...parity.selfcheck import first_differing_layer, run_checks
+    from ...parity.tolerance import TOLERANCES
+    from ...runtime.device import check_precision, computed_precision, select_device
 
     recording = read_recording(input_path(args.expected or STORED, "the recording"))
     device = select_device(args.device, announce=True)
+    check_precision("fp32", device)
+    precision = computed_precision("fp32", device)
+    limits = TOLERANCES[precision]
     weights = read_weights(args.weights)
     if weights.sha256 != recording.weights_sha256:
         raise ProteinBertError(
@@ -60,12 +63,14 @@ def run(args: argparse.Namespace) -> int:
         {
             "passed": not failed,
             "device": str(device),
+            "precision": precision,
             "weights_origin": weights.origin,
             "cases": len(recording.results),
-            "limits": {"relative_l2": FP32.relative_l2, "largest_scaled_error": FP32.element},
+            "limits": {"relative_l2": limits.relative_l2, "largest_scaled_error": limits.element},
             "worst": {what: worst(what) for what in Outputs._fields},
             "failed": list(dict.fromkeys(f"{c.case}: {c.what}, {c.path}" for c in failed)),
+            "first_differing_layer": first_differing_layer(checks),
         }
     )
-    log.info("self-check %s on %s", "FAILED" if failed else "passed", device)
+    log.info("self-check %s on %s, in %s", "FAILED" if failed else "passed", device, precision)
     return CHECK_FAILED if failed else DONE

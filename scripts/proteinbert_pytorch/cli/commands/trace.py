@@ -32,5 +32,5 @@ def run(args: argparse.Namespace) -> int:
 
         side = Port(args.weights, args.device, args.precision)
         write_arrays(record_trace(side, records, args.seq_len), target)
-    print_json(summary(target, records, side.weights, args.precision))
+    print_json(summary(target, records, side.weights, side.precision))
     return DONE
