@@ -1,6 +1,7 @@
 """Fetch the published weights (192 MB) and check their SHA-256.
 
-They go to ~/proteinbert_models, or to $PROTEINBERT_MODELS_DIR if that is set.
+They go to ~/proteinbert_models, or to $PROTEINBERT_MODELS_DIR if that is set. A download that
+breaks off goes on from where it stopped, in this run or the next.
 
 examples:
   proteinbert download
@@ -22,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="SECONDS",
         type=options.positive_float,
         default=30,
-        help="give up on a source that is silent this long (default: 30)",
+        help="end a try when the source is silent this long (default: 30)",
     )
     parser.add_argument("--force", action="store_true", help="replace a file with the wrong hash")
 
