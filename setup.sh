@@ -8,7 +8,8 @@ usage: bash setup.sh [options]
 
 Makes .venv and env.sh, downloads and converts the weights, runs the parity self-check, and embeds
 examples/proteins.fasta into outputs/example.h5. If it finds CANN, it installs the torch_npu that
-matches, and checks the NPU. It needs no root, and is safe to run again.
+matches, or keeps one that works, and checks the NPU. With an NVIDIA card, it installs a torch that
+runs the card, and checks that. It needs no root, and is safe to run again.
 
   --dry-run          print what would be installed, and change nothing
   --weights FILE     convert this pickle and make it the default, instead of downloading
@@ -18,6 +19,7 @@ matches, and checks the NPU. It needs no root, and is safe to run again.
   --require-weights  fail if there are no weights, rather than finish on the seeded ones
   --python PROGRAM   make the environment with this Python (3.10 or later)
   --conda            install into the active conda environment, instead of .venv
+  --keep-torch       use the torch, torch_npu and NumPy that this Python has, or fail
   --index-url URL    a mirror of PyPI
   --device DEVICE    auto (the default), npu, cuda or cpu[:N]; cuda and cpu pass over CANN
   --cann PATH        CANN's folder or set_env.sh, if it is not in a usual place
@@ -41,9 +43,14 @@ published_pickle=$models_dir/epoch_92400_sample_23500000.pkl
 converted=$models_dir/proteinbert_pytorch.pt
 weights='' mirror='' python='' index_url='' device=auto cann='' torch_npu='' torch_index=''
 download=true require_weights=false reference=false bert=false conda=false dry_run=false
+keep_torch=false
 pip_options=()
 # The plan sets these.
-stack='' set_env='' packages=() oldest_python=10 newest_python=11
+stack='' set_env='' packages=() kept_folders=() oldest_python=10 newest_python=11
+image_python='' # the Python whose torch may be kept
+# Files in an environment's folder. One marks it as half-made, and one names that Python.
+unfinished=.unfinished kept_from=.torch-kept-from
+touched=() # the environments that this run has touched
 
 parse_options() {
   local name
@@ -56,6 +63,7 @@ parse_options() {
         printf -v "${name//-/_}" %s "$2"
         shift ;;
       --conda) conda=true ;;
+      --keep-torch) keep_torch=true ;;
       --dry-run) dry_run=true ;;
       --no-download) download=false ;;
       --require-weights) require_weights=true ;;
@@ -72,8 +80,11 @@ parse_options() {
     [[ -n ${CONDA_PREFIX:-} ]] || fail "--conda needs an active conda environment"
     if [[ -n $python ]] || $reference; then fail "--conda rules out --python and --reference"; fi
   fi
-  if $reference && { $bert || [[ $device != auto || -n $cann$torch_npu$torch_index ]]; }; then
+  if $reference && { $bert || $keep_torch || [[ $device != auto || -n $cann$torch_npu$torch_index ]]; }; then
     fail "--reference makes only .venv-tf, so --bert and the options for torch do not apply"
+  fi
+  if $keep_torch && [[ -n $torch_npu$torch_index ]]; then
+    fail "--keep-torch installs no torch, so --torch-npu and --torch-index do not apply"
   fi
   if $bert && $conda; then fail "--conda rules out --bert, which needs a second environment"; fi
   if { $reference || $bert; } && { $require_weights || [[ -n $weights$mirror ]]; }; then
@@ -90,49 +101,105 @@ parse_options() {
   fi
 }
 
-# first_python PROGRAM...: prints the interpreter behind the first one that the plan allows.
-first_python() {
-  local candidate
-  for candidate in "$@"; do
-    "$candidate" -c "import os, sys
+# base_of PROGRAM: prints the interpreter behind it, if the plan has wheels for that.
+base_of() {
+  "$1" -c "import os, sys, sysconfig
 assert (3, $oldest_python) <= sys.version_info[:2] <= (3, $newest_python)
-print(os.path.realpath(sys._base_executable))" 2>/dev/null && return
-  done
-  return 1
+assert sys.implementation.name == 'cpython' and not sysconfig.get_config_var('Py_GIL_DISABLED')
+print(os.path.realpath(sys._base_executable))" 2>/dev/null
 }
 
+# Prints the first program that the options and the plan allow.
 find_python() {
-  local candidates=(python3 python3.11 python3.12 python3.13 python3.10 python3.14)
+  local candidate candidates=(python3 python3.11 python3.12 python3.13 python3.10 python3.14)
   [[ -z $python ]] || candidates=("$python")
   if $conda; then candidates=("$CONDA_PREFIX/bin/python"); fi
-  first_python "${candidates[@]}" ||
-    fail "this needs Python 3.$oldest_python to 3.$newest_python, and found none among:" \
-      "${candidates[*]}. Name one with --python PROGRAM, or activate a conda environment and pass --conda"
+  for candidate in "${candidates[@]}"; do
+    if base_of "$candidate" >/dev/null; then
+      command -v "$candidate"
+      return
+    fi
+  done
+  local range="3.$oldest_python to 3.$newest_python"
+  ((newest_python < 99)) || range="3.$oldest_python or later"
+  fail "this needs Python $range, and found none among:" \
+    "${candidates[*]}. Name one with --python PROGRAM, or activate a conda environment and pass --conda"
 }
+
+is_whole() { [[ ! -e $1/$unfinished && -x $1/bin/python && -e $1/bin/pip ]]; }
 
 # python_for FOLDER: prints the Python that the environment there has, or will be made with.
 python_for() {
-  local existing
-  if [[ ! -L $1/bin/python && ! -e $1/bin/python ]] || $conda; then
-    find_python
-    return
+  local found
+  if [[ -z $python ]] && ! $conda && is_whole "$1" && base_of "$1/bin/python"; then return; fi
+  found=$(find_python) || exit
+  base_of "$found"
+}
+
+# is_usable FOLDER PYTHON KEPT_FROM: whether pip can go on in the environment that is there.
+is_usable() {
+  is_whole "$1" && [[ $(base_of "$1/bin/python") == "$2" ]] &&
+    [[ $(cat "$1/$kept_from" 2>/dev/null) == "$3" ]] && "$1/bin/python" -c 'import pip' 2>/dev/null
+}
+
+# restore FOLDER: puts back the environment that a failed or killed attempt had moved aside.
+restore() {
+  if [[ -e $1.before-setup ]] && [[ ! -e $1 || -e $1/$unfinished ]]; then
+    rm -rf "$1"
+    mv "$1.before-setup" "$1"
+    echo "The earlier $1 is back in place." >&2
   fi
-  existing=$(first_python "$1/bin/python") ||
-    fail "the Python of $1 is gone or unsuitable: remove that folder and run this again"
-  [[ -z $python || $(find_python) == "$existing" ]] ||
-    fail "$1 was made with $existing, not $python: remove that folder, or drop --python"
-  echo "$existing"
+}
+
+# start_afresh FOLDER: an environment cannot be made under another name, so the old one moves aside.
+start_afresh() {
+  if [[ -e $1/$unfinished || -e $1.before-setup ]]; then
+    find "$1/" -mindepth 1 -delete # it never passed the checks
+  elif [[ -L $1 && ! -e $1 || -n $(ls -A "$1" 2>/dev/null) ]]; then
+    echo "$1 does not suit, and is kept as $1.before-setup until the new one works" >&2
+    mv "$1" "$1.before-setup"
+  fi
+  mkdir -p "$1"
+  touch "$1/$unfinished"
+}
+
+# Lets the environment import what the image's Python has, after what it has itself.
+borrow_packages() {
+  "$1/bin/python" -c 'import pathlib, sys, sysconfig
+lines = [f"import site; site.addsitedir({folder!a})\n" for folder in sys.argv[1:]]
+pathlib.Path(sysconfig.get_path("purelib"), "with-kept-torch.pth").write_text("".join(lines))' \
+    "${kept_folders[@]}"
+  echo "$image_python" >"$1/$kept_from"
+}
+
+# make_venv FOLDER PYTHON
+make_venv() {
+  local lender=''
+  [[ -z ${kept_folders[*]:-} ]] || lender=$image_python
+  touched+=("$1")
+  is_usable "$1" "$2" "$lender" || start_afresh "$1"
+  # Running venv again keeps the packages, and repairs an environment that was moved.
+  if [[ -e $1/$unfinished ]] || ! grep -qsF "$1" "$1/bin/activate"; then
+    "$2" -m venv "$(cd "$1" && pwd -P)" ||
+      fail "$2 cannot make a virtual environment (on Debian, install python3-venv)"
+  fi
+  [[ -z $lender ]] || borrow_packages "$1"
+}
+
+restore_unfinished() {
+  local folder
+  for folder in ${touched[@]+"${touched[@]}"}; do restore "$folder"; done
+}
+
+remove_predecessors() {
+  local folder
+  for folder in ${touched[@]+"${touched[@]}"}; do rm -rf "$folder.before-setup"; done
 }
 
 # make_environment FOLDER PYTHON PIP_ARGUMENT...
 make_environment() {
   local folder=$1
-  # Running venv again keeps the packages, and repairs a half-made or moved environment.
-  if ! $conda && { [[ ! -x $folder/bin/pip ]] || ! grep -qsF "$folder" "$folder/bin/activate"; }; then
-    mkdir -p "$folder"
-    "$2" -m venv "$(cd "$folder" && pwd -P)" ||
-      fail "$2 cannot make a virtual environment (on Debian, install python3-venv)"
-  fi
+  $conda || make_venv "$folder" "$2"
   pip_install "$folder" "${@:3}"
   pip_install "$folder" --no-deps --editable "$root"
   # pip's own launcher lets the shell expand such a path.
@@ -140,27 +207,50 @@ make_environment() {
     printf '#!/usr/bin/env bash\nexec %q -m proteinbert_pytorch "$@"\n' "$folder/bin/python" \
       >"$folder/bin/proteinbert"
   fi
+  rm -f "$folder/$unfinished"
 }
 
 pip_install() {
   # CANN's entries in PYTHONPATH would pass for installed packages.
-  PYTHONPATH='' "$1/bin/python" -m pip install --quiet --disable-pip-version-check \
+  # On an old glibc, the newest releases have no wheel, and pip would rather compile them.
+  PYTHONPATH='' "$1/bin/python" -m pip install --quiet --disable-pip-version-check --prefer-binary \
     ${pip_options[@]+"${pip_options[@]}"} "${@:2}" >&2 ||
     fail "pip could not install ${*:2}; its reason is above. --index-url names another index"
 }
 
+# Sets image_python. An environment of our own is left as it is, unless --keep-torch says otherwise.
+find_image_python() {
+  if $conda; then
+    image_python=$(find_python)
+  elif [[ -z $python && -f $environment/$kept_from && -x $(<"$environment/$kept_from") ]] &&
+    is_whole "$environment"; then
+    image_python=$(<"$environment/$kept_from")
+    # What was kept stays kept, unless another torch_npu is named.
+    [[ -n $torch_npu$torch_index ]] || keep_torch=true
+  elif $keep_torch || [[ -f $environment/$kept_from ]] || ! is_whole "$environment"; then
+    # After `source env.sh`, the first python3 is our own.
+    image_python=$(PATH=${PATH//"$environment/bin:"/} && find_python)
+    [[ $image_python == /* ]] || image_python=$PWD/$image_python
+    [[ $image_python != "$environment"/* ]] || image_python=$(base_of "$image_python")
+  fi
+}
+
 # Sets the variables that say what to install.
 make_plan() {
-  local planner plan pack=''
+  local planner plan pack='' insist=''
   [[ ! -f $root/pack.json ]] || pack=$root/pack.json
   newest_python=99
-  planner=$(first_python "$environment/bin/python" || find_python)
+  planner=$(python_for "$environment")
+  find_image_python
+  if $keep_torch; then insist=--keep-torch; fi
   plan=$(PYTHONPATH=$root/scripts "$planner" -B -m proteinbert_pytorch.cli.plan \
-    --cann="$cann" --torch-npu="$torch_npu" --device="$device" --pack="$pack")
+    --cann="$cann" --torch-npu="$torch_npu" --device="$device" --pack="$pack" \
+    --image-python="$image_python" ${insist:+"$insist"})
   eval "$plan"
-  if [[ -n $set_env && $device == auto ]]; then device=npu; fi
   if [[ -n $pack ]]; then
     use_pack
+  elif [[ -n ${kept_folders[*]:-} ]]; then
+    [[ -z $torch_index ]] || fail "$image_python has a working torch_npu, so --torch-index needs --torch-npu"
   elif [[ -n $torch_index || ${packages[0]} == *+cpu ]]; then
     packages+=(--extra-index-url "${torch_index:-https://download.pytorch.org/whl/cpu}")
   fi
@@ -188,13 +278,16 @@ write_env_script() {
   printf 'export PATH=%q:"%s"\nhash -r 2>/dev/null || true\n' "$environment/bin" "\$PATH"
 }
 
-proteinbert() {
+run_module() {
   # shellcheck source=/dev/null
-  (source "$root/env.sh" >&2 && "$environment/bin/python" -m proteinbert_pytorch "$@")
+  (source "$root/env.sh" >&2 && "$environment/bin/python" -m "$@")
 }
 
+proteinbert() { run_module proteinbert_pytorch "$@"; }
+
 set_up_reference() {
-  local folder=$root/.venv-tf base
+  local folder=$root/.venv-tf base kept_folders=()
+  $dry_run || restore "$folder"
   base=$(python_for "$folder")
   echo "Environment: $folder, from $base"
   if $dry_run; then return; fi
@@ -241,8 +334,13 @@ install_packages() {
   local base
   environment=$root/.venv
   if $conda; then environment=$CONDA_PREFIX; fi
+  $conda || $dry_run || restore "$environment"
   make_plan
-  base=$(python_for "$environment")
+  if [[ -n ${kept_folders[*]:-} ]]; then
+    base=$(base_of "$image_python")
+  else
+    base=$(python_for "$environment")
+  fi
   echo "Stack: $stack"
   [[ -z $set_env ]] || echo "Sources: $set_env"
   echo "Environment: $environment, from $base"
@@ -284,9 +382,10 @@ set_up() {
   fi
 
   step "Parity self-check against the official package (this always uses the seeded weights)"
-  proteinbert selfcheck --device "$device" || status=$?
+  run_module proteinbert_pytorch.cli.check_install --device "$device" || status=$?
   if ((status)); then
     printf 'To find the cause, run: source %q && proteinbert doctor\n' "$root/env.sh" >&2
+    [[ ! -e $environment.before-setup ]] || echo "The earlier environment is in $environment.before-setup" >&2
     exit "$status"
   fi
 
@@ -310,4 +409,6 @@ set_up() {
 }
 
 parse_options "$@"
+trap restore_unfinished EXIT
 if $reference; then set_up_reference; elif $bert; then set_up_bert; else set_up; fi
+remove_predecessors

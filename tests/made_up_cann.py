@@ -45,3 +45,19 @@ def machine(folder, npu_smi=None):
     program(folder / "bin", "python3", f'exec "{sys.executable}" "$@"')
     inherited = {name: value for name, value in os.environ.items() if "ASCEND" not in name}
     return {**inherited, "HOME": str(folder), "PATH": f"{folder}/bin:{os.environ['PATH']}"}
+
+
+def install_record(folder, name, version, *, cuda=None):
+    """What pip leaves of a package, without its code. For torch, that includes version.py."""
+    record = folder / f"{name}-{version}.dist-info"
+    record.mkdir(parents=True)
+    (record / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n")
+    if name == "torch":
+        (folder / "torch").mkdir()
+        (folder / "torch" / "version.py").write_text(f"cuda: Optional[str] = {cuda!r}\n")
+
+
+def nvidia_smi(folder, *cards):
+    """Each card is `name, driver, capability`. An old program does not know the last."""
+    refusal = "" if cards[0].count(",") == 2 else "[[ $1 == *compute_cap* ]] && exit 2\n"
+    program(folder / "bin", "nvidia-smi", refusal + "\n".join(f"echo '{c}'" for c in cards))

@@ -11,6 +11,7 @@ from made_up_cann import install_cann, machine, program
 from proteinbert_pytorch import ProteinBertError
 from proteinbert_pytorch.deploy import plan
 from proteinbert_pytorch.deploy.machine import find_cann
+from proteinbert_pytorch.deploy.stacks import choose_stack
 
 HERE = platform.machine()
 
@@ -61,6 +62,26 @@ def test_the_known_good_stack(dry_run):
     assert packages[:3] == ["torch==2.5.1", "torch-npu==2.5.1", "numpy==1.26.4"]
 
 
+@pytest.mark.parametrize(
+    ("cann", "torch_npu", "arch", "python", "glibc"),
+    [
+        ("8.3.RC1", None, "aarch64", "3.11", "2.28"),
+        ("8.3.RC1", "2.8.0", "aarch64", "3.11", "2.28"),
+        ("9.0.0", "2.9.0", "x86_64", "3.12", "2.28"),
+        ("9.0.0", "2.8.0.post2", "x86_64", "3.12", "2.28"),
+        ("8.5.0", "2.7.1.post8", "x86_64", "3.12", "2.28"),  # NumPy 1.26.4 ends there
+        ("8.2.RC1", "2.6.0", "x86_64", "3.11", "2.17"),
+        ("8.2.RC1", "2.6.0", None, "3.11", "2.28"),
+        ("9.1.0", "2.10.0.post6", "aarch64", "3.12", "2.28"),
+        ("9.1.0", "2.10.0.post6", "x86_64", "3.11", "2.28"),
+        ("9.1.0", "2.7.1.post99", "x86_64", "3.11", "2.28"),
+    ],
+)
+def test_a_stack_allows_only_what_its_wheels_do(cann, torch_npu, arch, python, glibc):
+    stack = choose_stack(cann, torch_npu, arch)
+    assert (stack.newest_python, stack.glibc) == (python, glibc)
+
+
 def test_a_newer_minor_version_gets_the_last_known_packages_and_a_warning(dry_run, caplog):
     assert "torch-npu==2.7.1.post8" in dry_run("9.4.0", link=False)
     assert "CANN 9.4.0 is unknown" in caplog.text
@@ -72,6 +93,9 @@ def test_a_newer_minor_version_gets_the_last_known_packages_and_a_warning(dry_ru
         ("8.0.RC3", {}, "CANN 8.0.RC3 is unknown.*--torch-npu"),
         ("unreadable", {}, "cannot be read|is unknown"),
         ("8.3.RC1", {"torch_npu": "2.1.0"}, "from 2.5.1 on"),
+        ("9.1.0", {"torch_npu": "2.14.0"}, "up to 2.13.0"),
+        ("8.3.RC1", {"torch_npu": "2.7.0"}, "2.7.0 is unknown"),
+        ("8.2.RC1", {"torch_npu": "2.6.0", "arch": "aarch64", "glibc": "2.17"}, "needs glibc 2.28"),
         ("8.3.RC1", {"glibc": "2.17"}, "needs glibc 2.28"),
     ],
 )
@@ -131,6 +155,8 @@ def test_a_whole_run_in_a_conda_environment_ends_with_the_self_check_on_the_npu(
     options = ["--conda", "--no-download", "--torch-npu", "known-good"]
     result = run("bash", bundle / "setup.sh", *options, env=environment).ok()
     assert "self-check passed on npu:0" in result.err and not (bundle / ".venv").exists()
+    assert result.err.index("on npu:0") < result.err.index("libraries: all")
+    assert "a training step: loss" in result.err
     assert "torch-npu==2.5.1 numpy==1.26.4" in (tmp_path / "pip.log").read_text()
     shell = 'source "$0/env.sh"; echo "$-" "$ASCEND_OPP_PATH" "$(command -v python)"'
     flags, rest = run("bash", "-euc", shell, bundle, env=environment).ok().out.split(" ", 1)

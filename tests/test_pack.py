@@ -60,6 +60,10 @@ def test_wheels_and_their_conditions_are_those_of_the_named_machine(tmp_path, mo
     [
         ([], "no weights at"),
         (["--cann", "8.1.RC1", "--python", "3.12"], "from 3.10 to 3.11"),
+        (["--cann", "8.3.RC1", "--python", "3.12"], "from 3.10 to 3.11"),
+        (["--torch-npu", "2.6.0", "--arch", "aarch64", "--glibc", "2.17"], "--glibc 2.28"),
+        (["--torch", "2.10.0", "--arch", "aarch64"], "--torch must be one of 2.13.0"),
+        (["--torch", "2.10.0", "--cann", "8.3.RC1"], "does not apply"),
         (["--cann", "7.0"], "is unknown"),
     ],
 )

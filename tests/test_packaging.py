@@ -6,11 +6,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from packaging.requirements import Requirement
 
 from helpers import EXAMPLE, ROOT, copy_bundle, environment_with_requirements, run
 from proteinbert_pytorch.cli.main import COMMANDS
 from proteinbert_pytorch.deploy.doctor.checks import REQUIRED
-from proteinbert_pytorch.deploy.stacks import TABLE
+from proteinbert_pytorch.deploy.doctor.trial import LIBRARIES
+from proteinbert_pytorch.deploy.stacks import NEWEST_TORCH, OLDEST_TORCH, TABLE
 
 
 def listed_in(name):
@@ -51,12 +53,14 @@ def test_installed_outside_the_checkout(package, tmp_path):
 def test_requirements_and_pyproject_name_the_same_packages():
     pinned = listed_in("requirements.txt")
     assert {re.split("[<>=]", line)[0] for line in pinned} == set(REQUIRED)
+    assert {"torch", "numpy", *LIBRARIES} == set(REQUIRED)
+    assert f"torch>={OLDEST_TORCH},<={NEWEST_TORCH}" in pinned
     assert listed_in("deploy_toolkit/requirements.txt") == [
         *pinned,
         *TABLE["undeclared"],
     ]
-    assert {re.sub("^torch.*", "torch", line) for line in pinned} == {
-        re.sub("^torch.*", "torch", line)
+    assert {Requirement(re.sub("^torch.*", "torch", line)) for line in pinned} == {
+        Requirement(re.sub("^torch.*", "torch", line))
         for line in requires("proteinbert-pytorch")
         if "extra ==" not in line
     }

@@ -1,5 +1,7 @@
 """setup.sh, in a copy of the bundle whose path has a space in it."""
 
+import os
+
 import h5py
 import pytest
 
@@ -37,6 +39,14 @@ def test_require_weights_makes_that_a_failure(bundle):
 
 
 @pytest.mark.thorough
+def test_a_library_that_does_not_load_stops_it(bundle, tmp_path):
+    (tmp_path / "pyarrow.py").write_text("raise ImportError('it requires NumPy 2.0')")
+    environment = os.environ | {"PYTHONPATH": str(tmp_path)}
+    result = run("bash", bundle / "setup.sh", "--no-download", "--weights=seeded", env=environment)
+    result.refused("pyarrow does not load (it requires NumPy 2.0)", "proteinbert doctor")
+
+
+@pytest.mark.thorough
 def test_a_local_file_becomes_the_default_and_a_rerun_keeps_it(bundle, small_pickle):
     script = bundle / "setup.sh"
     first = run("bash", script, "--weights", small_pickle.name, cwd=small_pickle.parent).ok()
@@ -54,6 +64,7 @@ def test_a_local_file_becomes_the_default_and_a_rerun_keeps_it(bundle, small_pic
         (["--weights", "seeded", "--require-weights"], "rules out"),
         (["--mirror", "http://127.0.0.1:9"], "no effect"),
         (["--reference", "--device", "cpu"], "do not apply"),
+        (["--keep-torch", "--torch-npu", "2.7.1"], "do not apply"),
         (["--bert", "--weights", "seeded"], "no ProteinBERT weights"),
     ],
 )

@@ -16,6 +16,7 @@ def run(args: argparse.Namespace) -> int:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
-    for option in ("--cann", "--torch-npu", "--device", "--pack"):
+    for option in ("--cann", "--torch-npu", "--device", "--pack", "--image-python"):
         parser.add_argument(option, default="")
+    parser.add_argument("--keep-torch", action="store_true")
     raise SystemExit(run_command(run, parser.parse_args()))

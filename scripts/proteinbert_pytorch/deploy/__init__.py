@@ -1,1 +1,1 @@
-"""Gets the bundle onto a machine. machine, stacks and plan need only the standard library."""
+"""Gets the bundle onto a machine. plan, and all that it imports, need only the standard library."""

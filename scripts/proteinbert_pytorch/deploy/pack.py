@@ -1,6 +1,7 @@
 """Builds one archive from which setup.sh installs with no network."""
 
 import logging
+import re
 import shutil
 import subprocess
 import sys
@@ -12,8 +13,8 @@ from ..errors import ProteinBertError
 from ..files.formats import PACK, stamp
 from ..files.outputs import atomic_output, scratch_beside, write_json
 from ..files.paths import file_sha256
-from .plan import PLAIN_TORCH
-from .stacks import TORCH_CPU_INDEX, Stack, numbers
+from .plain_torch import Build, builds_for
+from .stacks import TORCH_CPU_INDEX, Stack, numbers, pythons_up_to
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +24,7 @@ _SHIPPED = (
     *("SKILL.md", "README.md", "setup.sh", "requirements.txt", "pyproject.toml"),
     *("references", "scripts", "deploy_toolkit", "examples"),
 )
-_BUILD_TOOLS = ("hatchling", "editables")
+BUILD_TOOLS = ("hatchling", "editables")
 
 # pip picks wheels for --platform, but reads a dependency's conditions for the machine it runs on.
 _PIP_AS_TARGET = """
@@ -41,20 +42,38 @@ class Target:
     python: str
     glibc: str
     stack: Stack | None  # None for a machine without Ascend
+    torch: str | None = None  # without Ascend, in place of the newest
 
     def __post_init__(self) -> None:
-        newest = self.stack.newest_python if self.stack else "3.14"
-        if self.python not in [f"3.{minor}" for minor in range(10, numbers(newest)[1] + 1)]:
-            raise ProteinBertError(f"--python must be from 3.10 to {newest}, not {self.python}")
-        oldest = self.stack.glibc if self.stack else "2.28"
-        if not numbers(oldest) <= numbers(self.glibc) < (3,):
+        if self.stack and self.torch:
+            raise ProteinBertError("torch_npu decides the torch, so --torch does not apply")
+        if not re.fullmatch(r"2\.\d+", self.glibc):
+            raise ProteinBertError(f"--glibc must be like 2.28, not {self.glibc}")
+        limits = self.stack or self._plain_build()
+        if self.python not in pythons_up_to(limits.newest_python):
             raise ProteinBertError(
-                f"these packages need --glibc {oldest} or later, not {self.glibc}"
+                f"--python must be from 3.10 to {limits.newest_python}, not {self.python}"
+            )
+        if numbers(self.glibc) < numbers(limits.glibc):
+            raise ProteinBertError(
+                f"these packages need --glibc {limits.glibc} or later, not {self.glibc}"
             )
 
     @property
     def packages(self) -> list[str]:
-        return self.stack.requirements(self.arch) if self.stack else [PLAIN_TORCH]
+        if self.stack:
+            return self.stack.requirements(self.arch)
+        return [f"torch=={self._plain_build().torch}"]
+
+    def _plain_build(self) -> Build:
+        builds = builds_for(self.arch, self.glibc)
+        for build in builds:
+            if self.torch in (None, build.torch):
+                return build
+        raise ProteinBertError(
+            f"on {self.arch} with glibc {self.glibc}, --torch must be one of "
+            f"{', '.join(build.torch for build in builds)}, not {self.torch}"
+        )
 
 
 def write_pack(
@@ -78,6 +97,7 @@ def write_pack(
             shutil.copyfile(weights, root / "weights" / "weights.pkl")
         download_wheels(target, BUNDLE / "requirements.txt", root / "wheels", torch_index)
         about = {"arch": target.arch, "python": target.python, "packages": target.packages}
+        about["glibc"] = target.glibc
         torch_npu = target.stack and target.stack.torch_npu
         write_json({**stamp(PACK), **about, "torch_npu": torch_npu}, root / "pack.json")
         files = sorted(path for path in root.rglob("*") if path.is_file())
@@ -94,16 +114,22 @@ def write_pack(
         return sorted(path.name for path in (root / "wheels").iterdir())
 
 
+def pip_command(target: Target, action: str) -> list[str]:
+    """Start a pip command that takes only wheels, and chooses them as the target would."""
+    manylinux = [f"manylinux_2_{minor}" for minor in range(numbers(target.glibc)[1], 16, -1)]
+    command = [sys.executable, "-c", _PIP_AS_TARGET, target.arch, target.python, action]
+    command += ["--quiet", "--only-binary=:all:", "--python-version", target.python]
+    tags = (*manylinux, "manylinux2014", "linux")
+    return command + [f"--platform={tag}_{target.arch}" for tag in tags]
+
+
 def download_wheels(
     target: Target, requirements: Path, folder: Path, torch_index: str | None = None
 ) -> None:
-    manylinux = [f"manylinux_2_{minor}" for minor in range(numbers(target.glibc)[1], 16, -1)]
-    command = [sys.executable, "-c", _PIP_AS_TARGET, target.arch, target.python, "download"]
-    command += ["--quiet", "--only-binary=:all:", "--python-version", target.python]
-    command += [f"--platform={tag}_{target.arch}" for tag in (*manylinux, "manylinux2014", "linux")]
+    command = pip_command(target, "download")
     if torch_index or target.packages[0].endswith("+cpu"):
         command += ["--extra-index-url", torch_index or TORCH_CPU_INDEX]
-    command += ["--dest", str(folder), "-r", str(requirements), *target.packages, *_BUILD_TOOLS]
+    command += ["--dest", str(folder), "-r", str(requirements), *target.packages, *BUILD_TOOLS]
     log.info("downloading wheels for %s and Python %s", target.arch, target.python)
     done = subprocess.run(command, capture_output=True, errors="replace")
     if done.returncode:

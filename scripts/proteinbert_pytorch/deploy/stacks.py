@@ -2,7 +2,7 @@
 
 import json
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import ProteinBertError, warn
@@ -11,6 +11,7 @@ TABLE = json.loads(Path(__file__).with_name("stacks.json").read_bytes())
 KNOWN_GOOD = "known-good"
 ARCHITECTURES = ("aarch64", "x86_64")
 TORCH_CPU_INDEX = "https://download.pytorch.org/whl/cpu"
+OLDEST_TORCH, NEWEST_TORCH = "2.5.1", TABLE["plain_torch"]  # the range in requirements.txt
 
 
 def numbers(version: str, count: int = 2) -> tuple[int, ...]:
@@ -20,6 +21,14 @@ def numbers(version: str, count: int = 2) -> tuple[int, ...]:
 
 def torch_for(torch_npu: str) -> str:
     return ".".join(map(str, numbers(torch_npu, 3)))
+
+
+def is_supported(torch: str) -> bool:
+    return numbers(OLDEST_TORCH, 3) <= numbers(torch, 3) <= numbers(NEWEST_TORCH, 3)
+
+
+def pythons_up_to(newest: str) -> list[str]:
+    return [f"3.{minor}" for minor in range(10, numbers(newest)[1] + 1)]
 
 
 @dataclass(frozen=True)
@@ -41,27 +50,52 @@ class Stack:
         return [*pinned, f"numpy{self.numpy}", *TABLE["undeclared"]]
 
 
-STACKS = [Stack(**row) for row in TABLE["stacks"]]
+def _stack(row: dict[str, str], torch_npu: str, arch: str | None) -> Stack:
+    """CANN decides NumPy and limits Python. The release's wheels limit Python and glibc."""
+    listed = TABLE["torch_npu_wheels"]
+    alike = [name for name in listed if torch_for(name) == torch_for(torch_npu)]
+    if not alike:
+        raise ProteinBertError(
+            f"torch_npu {torch_npu} is unknown. There are releases for torch "
+            f"{', '.join(dict.fromkeys(map(torch_for, listed)))}"
+        )
+    if torch_npu not in listed:
+        warn(f"torch_npu {torch_npu} is unknown, so it gets only Pythons that {alike[0]} has too")
+    wheels = [
+        listed[name][each]
+        for name in ([torch_npu] if torch_npu in listed else alike)
+        for each in ([arch] if arch else ARCHITECTURES)
+    ]
+    newest_python = min((limit["newest_python"] for limit in [row, *wheels]), key=numbers)
+    glibc = max((wheel["glibc"] for wheel in wheels), key=numbers)
+    return Stack(row["cann"], torch_npu, row["numpy"], newest_python, glibc)
 
 
-def choose_stack(cann: str | None, override: str | None = None) -> Stack:
-    """For a CANN version, which may be unreadable. `override` names a torch_npu version."""
-    earlier = [stack for stack in STACKS if cann and numbers(stack.cann) <= numbers(cann)]
+STACKS = [_stack(row, row["torch_npu"], None) for row in TABLE["stacks"]]
+
+
+def choose_stack(cann: str | None, override: str | None = None, arch: str | None = None) -> Stack:
+    """For a CANN version, which may be unreadable. `override` names a torch_npu version.
+
+    Without `arch`, the limits on Python and glibc are those that hold on both architectures.
+    """
+    rows = TABLE["stacks"]
+    earlier = [row for row in rows if cann and numbers(row["cann"]) <= numbers(cann)]
     if override:
-        return _overridden(earlier[-1] if earlier else STACKS[0], override)
-    if not cann or not earlier or numbers(earlier[-1].cann, 1) != numbers(cann, 1):
+        return _stack(earlier[-1] if earlier else rows[0], _named_version(override), arch)
+    if not cann or not earlier or numbers(earlier[-1]["cann"], 1) != numbers(cann, 1):
         raise ProteinBertError(
             (f"CANN {cann} is unknown" if cann else "CANN's version cannot be read")
             + f". This bundle knows CANN {', '.join(stack.cann for stack in STACKS)}. Install one "
             "of those, or pass --torch-npu VERSION (2.5.1 or later) by Huawei's table at "
             "github.com/Ascend/pytorch"
         )
-    if numbers(earlier[-1].cann) != numbers(cann):
+    if numbers(earlier[-1]["cann"]) != numbers(cann):
         warn(
-            f"CANN {cann} is unknown, so it gets the packages of {earlier[-1].cann}; "
+            f"CANN {cann} is unknown, so it gets the packages of {earlier[-1]['cann']}; "
             "--torch-npu VERSION overrides that"
         )
-    return earlier[-1]
+    return _stack(earlier[-1], earlier[-1]["torch_npu"], arch)
 
 
 def paired_versions(cann: str) -> list[str]:
@@ -74,13 +108,11 @@ def paired_versions(cann: str) -> list[str]:
     return paired
 
 
-def _overridden(usual: Stack, version: str) -> Stack:
-    version = TABLE["known_good"]["torch_npu"] if version == KNOWN_GOOD else version
-    if not re.fullmatch(r"\d+\.\d+\.\d+(\.post\d+)?", version) or numbers(version, 3) < (2, 5, 1):
+def _named_version(override: str) -> str:
+    version = TABLE["known_good"]["torch_npu"] if override == KNOWN_GOOD else override
+    if not re.fullmatch(r"\d+\.\d+\.\d+(\.post\d+)?", version) or not is_supported(version):
         raise ProteinBertError(
-            f"--torch-npu must be {KNOWN_GOOD} or a version from 2.5.1 on, not {version!r}"
+            f"--torch-npu must be {KNOWN_GOOD} or a version from {OLDEST_TORCH} on, up to "
+            f"{NEWEST_TORCH}, not {version!r}"
         )
-    # CANN decides NumPy, and the torch release decides Python and glibc.
-    like = [stack for stack in STACKS if numbers(stack.torch) <= numbers(version)][-1]
-    newest = min(usual.newest_python, like.newest_python, key=numbers)
-    return replace(usual, torch_npu=version, newest_python=newest, glibc=like.glibc)
+    return version

@@ -18,6 +18,7 @@ DEMO = "proteinbert-demo"
 PACK = "proteinbert-pack"
 MODEL_TRACE = "proteinbert-model-trace"
 CUSTOM_MODEL = "proteinbert-custom-model"
+DOCTOR_REPORT = "proteinbert-doctor-report"
 SAFETENSORS = "proteinbert-safetensors"
 ONNX = "proteinbert-onnx"
 PARQUET = "proteinbert-parquet"
@@ -34,6 +35,7 @@ VERSIONS = {
     PACK: 1,
     MODEL_TRACE: 1,
     CUSTOM_MODEL: 1,
+    DOCTOR_REPORT: 1,
     SAFETENSORS: 1,
     ONNX: 1,
     PARQUET: 1,

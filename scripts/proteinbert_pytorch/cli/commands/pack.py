@@ -29,6 +29,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--torch-npu", metavar=f"VERSION|{KNOWN_GOOD}", help="in place of the one for that CANN"
     )
+    parser.add_argument(
+        "--torch", metavar="VERSION", help="without --cann: an older torch, for an older GPU driver"
+    )
     parser.add_argument("--torch-index", metavar="URL", help="a mirror of PyTorch's CPU builds")
     parser.add_argument(
         "--weights",
@@ -46,8 +49,9 @@ def run(args: argparse.Namespace) -> int:
     from ..arguments import check_output
 
     archive = check_output(args, args.output, [".tar", ".gz", ".tgz"])
-    stack = choose_stack(args.cann, args.torch_npu) if args.cann or args.torch_npu else None
-    target = Target(args.arch, args.python, args.glibc, stack)
+    is_ascend = args.cann or args.torch_npu
+    stack = choose_stack(args.cann, args.torch_npu, args.arch) if is_ascend else None
+    target = Target(args.arch, args.python, args.glibc, stack, args.torch)
     source = args.weights or default_official_path()
     weights = read_official(source)
     weights.announce()

@@ -11,21 +11,22 @@ from ...runtime.host import device_nodes
 from .. import machine
 from ..machine import Cann
 from ..stacks import TABLE, numbers, paired_versions, torch_for
-from .checks import OK, PROBLEM, WARNING, Check, installed_version
+from .checks import OK, PROBLEM, WARNING, Check, Facts, cuda_of_torch, installed_version
 
 _SET_UP = "run `bash setup.sh`, which picks the packages for this CANN"
 _NPU_SMI_SECONDS = 30
 
 
-def check_ascend(cann: Cann | None) -> Iterator[Check]:
-    yield _driver()
+def check_ascend(cann: Cann | None, facts: Facts | None = None) -> Iterator[Check]:
+    yield _driver({} if facts is None else facts)
     yield from _permissions()
     yield _visible_devices()
     yield from _cann(cann)
     yield from _pairing(cann)
 
 
-def _driver() -> Check:
+def _driver(facts: Facts) -> Check:
+    facts["driver"] = machine.driver_version()
     fix = "install the Ascend driver and firmware; in a container, mount the driver and devices"
     try:
         done = subprocess.run(
@@ -43,8 +44,11 @@ def _driver() -> Check:
         if "-8005" in said:
             fix = "another container holds the card: stop it, or give this one other cards"
         return Check("driver", PROBLEM, f"npu-smi fails: {said[-300:]}", fix)
-    version = re.search(r"Version: *(\S+)", said)
-    return Check("driver", OK, f"version {version[1] if version else machine.driver_version()}")
+    if version := re.search(r"Version: *(\S+)", said):
+        facts["driver"] = version[1]
+    if chip := re.search(r"^\| *\d+ +((?:Ascend)?[39]\d0\w*)", said, re.MULTILINE):
+        facts["chip"] = chip[1]  # until torch_npu gives the full name
+    return Check("driver", OK, f"version {facts['driver']}")
 
 
 def _permissions() -> Iterator[Check]:
@@ -93,8 +97,9 @@ def _pairing(cann: Cann | None) -> Iterator[Check]:
     if (torch or "").partition("+")[0] != needed:
         detail = f"torch_npu {torch_npu} needs torch {needed}, not {torch}"
         yield Check("torch_npu", PROBLEM, detail, _SET_UP)
-    elif "+cu" in (torch or "") or installed_version("nvidia-cuda-runtime-cu12"):
-        yield Check("torch_npu", PROBLEM, f"torch {torch} is a CUDA build", _SET_UP)
+    elif cuda := cuda_of_torch():
+        detail = f"torch {torch} is a CUDA build (CUDA {cuda}), which torch_npu refuses"
+        yield Check("torch_npu", PROBLEM, detail, f"run `pip uninstall torch`, then {_SET_UP}")
     else:
         yield Check("torch_npu", OK, f"{torch_npu}, with torch {torch}")
     if cann and cann.version:

@@ -2,6 +2,7 @@
 
 import re
 from importlib import metadata
+from pathlib import Path
 from typing import NamedTuple
 
 OK, WARNING, PROBLEM, SKIPPED = "ok", "warning", "problem", "skipped"
@@ -14,8 +15,11 @@ class Check(NamedTuple):
     fix: str | None = None
 
 
+# What a report names apart from the checks, such as the driver and the chip.
+Facts = dict[str, str | None]
+
 REQUIRED = (
-    *("torch", "numpy", "biopython", "h5py", "matplotlib", "openpyxl", "pooch", "pyarrow"),
+    *("torch", "numpy", "biopython", "h5py", "matplotlib", "openpyxl", "pyarrow"),
     *("pyyaml", "requests", "safetensors", "scikit-learn", "scipy", "tqdm", "xopen"),
 )
 
@@ -25,6 +29,16 @@ def installed_version(requirement: str) -> str | None:
         return metadata.version(re.split("[<>=]", requirement)[0])
     except metadata.PackageNotFoundError:
         return None
+
+
+def cuda_of_torch() -> str | None:
+    """The CUDA version that torch was built for. Its version number on PyPI does not show it."""
+    try:
+        record = Path(str(metadata.distribution("torch").locate_file("torch/version.py")))
+        found = re.search(r"^cuda\b.*= *['\"]([\d.]+)", record.read_text("utf-8"), re.MULTILINE)
+    except (metadata.PackageNotFoundError, OSError):
+        return None
+    return found[1] if found else None
 
 
 def check_packages() -> Check:

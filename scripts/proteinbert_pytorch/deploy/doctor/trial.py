@@ -3,16 +3,37 @@
 It runs in a process of its own, because a broken stack can crash the one that imports it.
 """
 
+import importlib
 import json
 import math
 import sys
+import textwrap
 from collections.abc import Callable
 from typing import Any
 
 from ...errors import ProteinBertError
 from .checks import OK, PROBLEM, WARNING, Check
 
-_REPORT = "attach the output of `proteinbert doctor --json` to a report"
+_REPORT = "attach the file from `proteinbert doctor --report FILE.json` to a bug report"
+# A module of each required package, chosen so that its compiled parts load.
+LIBRARIES = {
+    "biopython": "Bio.SeqIO",
+    "h5py": "h5py",
+    "matplotlib": "matplotlib.backends.backend_agg",
+    "openpyxl": "openpyxl",
+    "pyarrow": "pyarrow.parquet",
+    "pyyaml": "yaml",
+    "requests": "requests",
+    "safetensors": "safetensors.torch",
+    "scikit-learn": "sklearn.metrics",
+    "scipy": "scipy.stats",
+    "tqdm": "tqdm",
+    "xopen": "xopen",
+}
+
+
+def _tell(**facts: str | None) -> None:
+    print(json.dumps({"facts": facts}), flush=True)
 
 
 def _torch() -> str:
@@ -28,32 +49,57 @@ def _weights(source: str | None) -> str:
     return f"origin: {weights.origin}; SHA-256 of the values {weights.sha256}"
 
 
-def _device(choice: str) -> str:
-    from ...runtime.device import device_name, select_device
+def _device(choice: str) -> str | Check:
+    from ...runtime.device import computed_precision, device_name, select_device
 
     device = select_device(choice)
-    return f"{device} ({device_name(device)})"
+    name, precision = device_name(device), computed_precision("fp32", device)
+    _tell(device=str(device), computed_precision=precision)
+    if device.type != "cpu":
+        _tell(chip=name)
+    if precision == "fp32":
+        return f"{device} ({name})"
+    detail = f"{device} ({name}) cannot compute in fp32, and is held to {precision}'s tolerance"
+    return Check("device", WARNING, detail, "for fp32, use a newer chip or --device cpu")
+
+
+def load_libraries() -> str:
+    """Call this once the device is open: a library can fail only because torch_npu came first."""
+    failures = []
+    for package, module in LIBRARIES.items():
+        try:
+            importlib.import_module(module)
+        except Exception as error:
+            failures.append(f"{package} does not load ({error})")
+            if "static TLS" in str(error):
+                failures.append("name that library in LD_PRELOAD")
+    if failures:
+        raise ProteinBertError("; ".join(failures))
+    return f"all {len(LIBRARIES)} load with the device open"
 
 
 def _parity(choice: str) -> str:
     from ...inference import load
     from ...parity.recording import STORED, read_recording
-    from ...parity.selfcheck import run_checks
+    from ...parity.selfcheck import first_differing_layer, run_checks
 
     checks = list(run_checks(load("seeded", device=choice), read_recording(STORED)))
     worst = max(check.difference.relative_l2 for check in checks)
     detail = f"worst relative L2 against the official package: {worst:.1e}"
     if not all(check.passed for check in checks):
-        raise ProteinBertError(detail)
+        layer = first_differing_layer(checks)
+        _tell(first_differing_layer=layer)
+        raise ProteinBertError(f"{detail}; first at {layer}" if layer else detail)
     return detail
 
 
-def _training(choice: str) -> str:
+def train_a_step(choice: str) -> str:
     """A step and a second loss, which must be the CPU's."""
     from ...convert_weights import read_weights
     from ...datasets.benchmarks import load_benchmark
     from ...finetune import prepare
-    from ...runtime.device import select_device
+    from ...parity.tolerance import TOLERANCES
+    from ...runtime.device import computed_precision, select_device
     from ...spec.tasks import SYNTHETIC
     from ...training.recipe import Recipe
 
@@ -64,22 +110,25 @@ def _training(choice: str) -> str:
         for device in dict.fromkeys([select_device(choice), select_device("cpu")])
     ]
     detail = f"loss {epochs[0].loss:.5f}, then {epochs[0].valid_loss:.5f} on validation"
-    if not math.isclose(epochs[0].valid_loss, epochs[-1].valid_loss, rel_tol=1e-3):
+    precision = computed_precision("fp32", select_device(choice))
+    tolerance = 1e-3 if precision == "fp32" else TOLERANCES[precision].relative_l2
+    if not math.isclose(epochs[0].valid_loss, epochs[-1].valid_loss, rel_tol=tolerance):
         raise ProteinBertError(f"{detail}, where the CPU has {epochs[-1].valid_loss:.5f}")
     return detail
 
 
 def _attempt(
-    name: str, fix: str, step: Callable[..., str], *args: Any, failure: str = PROBLEM
+    name: str, fix: str, step: Callable[..., str | Check], *args: Any, failure: str = PROBLEM
 ) -> bool:
     print(json.dumps(name), flush=True)
     try:
-        check = Check(name, OK, step(*args))
+        found = step(*args)
+        check = found if isinstance(found, Check) else Check(name, OK, found)
     except Exception as error:
         kind = "" if isinstance(error, ProteinBertError) else f"{type(error).__name__}: "
-        check = Check(name, failure, f"{kind}{error}"[:1000], fix)
+        check = Check(name, failure, textwrap.shorten(f"{kind}{error}", 1000), fix)
     print(json.dumps(check), flush=True)
-    return check.status == OK
+    return check.status != PROBLEM
 
 
 def main(choice: str, source: str) -> None:
@@ -91,11 +140,12 @@ def main(choice: str, source: str) -> None:
     present = source or published.converted_path().exists() or published.pickle_path().exists()
     _attempt("weights", fix, _weights, source or None, failure=PROBLEM if present else WARNING)
     if _attempt("device", "fix the problems above, or use --device cpu", _device, choice):
+        _attempt("libraries", f"run `bash setup.sh` again, or {_REPORT}", load_libraries)
         fix = (
             f"do not trust this device. `proteinbert trace` and `compare` name the cause; {_REPORT}"
         )
         _attempt("parity", fix, _parity, choice)
-        _attempt("training", _REPORT, _training, choice)
+        _attempt("training", _REPORT, train_a_step, choice)
 
 
 if __name__ == "__main__":
