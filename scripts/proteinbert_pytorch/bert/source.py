@@ -1,5 +1,6 @@
 """Finds a PyTorch BERT on the hub or in a folder, and reads its settings and vocabulary."""
 
+import contextlib
 import json
 from pathlib import Path
 from typing import Any
@@ -26,10 +27,16 @@ def find_model(name: str) -> Path:
 
 
 def _download(name: str, files: list[str]) -> Path:
-    from huggingface_hub import snapshot_download
+    """Fetch those of the files that the model has. Not every mirror can list a model's files."""
+    from huggingface_hub import hf_hub_download
+    from huggingface_hub.errors import EntryNotFoundError
 
     try:
-        return Path(snapshot_download(name, allow_patterns=files))
+        folder = Path(hf_hub_download(name, "config.json")).parent
+        for file in files:
+            with contextlib.suppress(EntryNotFoundError):
+                hf_hub_download(name, file)
+        return folder
     except Exception as error:  # the hub's client and its HTTP library have many classes
         raise ProteinBertError(
             f"{name} is not a folder, and the model hub did not give it: {error}"
