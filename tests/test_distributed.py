@@ -1,9 +1,16 @@
 """Two gloo processes against one."""
 
 import csv
+import os
+import signal
+import subprocess
 import sys
+import time
 
+import duckdb
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 
 import toy_tasks
@@ -20,12 +27,78 @@ def two(free_port, monkeypatch):
 
 
 def test_embeddings(cli, two, small_pickle, tmp_path):
-    fasta = write_fasta(tmp_path / "in.fasta", {f"p{n}": protein(n % 90 + 1, n) for n in range(61)})
+    fasta = write_fasta(
+        tmp_path / "in.fasta", {f"p{n}": protein(n % 90 + 1, n) for n in range(261)}
+    )
     embed = ["embed", fasta, "--weights", small_pickle, "--batch-tokens", 200, "--output"]
     cli(*embed, tmp_path / "one.h5").ok()
-    assert two(*embed, tmp_path / "two.h5").json["written"] == 61
+    assert two(*embed, tmp_path / "two.h5").json["written"] == 261
     cli("compare", tmp_path / "one.h5", tmp_path / "two.h5").ok()
     assert sorted(path.name for path in tmp_path.iterdir()) == ["in.fasta", "one.h5", "two.h5"]
+
+
+# Stands still in the middle of its second part.
+STALLING = """
+import pathlib, sys, time
+from proteinbert_pytorch.cli.main import main
+from proteinbert_pytorch.files import parquet
+write, calls = parquet.write_groups, []
+def stalling(path, *rest):
+    write(path, *rest)
+    if calls:
+        pathlib.Path("stalled").touch()
+        time.sleep(600)
+    calls.append(path)
+parquet.write_groups = stalling
+main(sys.argv[1:])
+"""
+
+
+def test_a_killed_rank_holds_up_no_other_and_fewer_ranks_finish_its_work(
+    cli, two, small_pickle, free_port, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    records = {f"p{n}": protein(n % 90 + 1, n) for n in range(500)}
+    fasta = write_fasta(tmp_path / "in.fasta", records)
+    embed = ["embed", str(fasta), "--weights", str(small_pickle), "--output", "out.parquet"]
+
+    def start(rank, *program):
+        place = {"RANK": rank, "LOCAL_RANK": rank, "WORLD_SIZE": 3, "MASTER_PORT": free_port}
+        environment = os.environ | {name: str(value) for name, value in place.items()}
+        environment["MASTER_ADDR"] = "127.0.0.1"
+        command = [sys.executable, *program, *embed]
+        return subprocess.Popen(command, env=environment, stdout=subprocess.PIPE)
+
+    with start(1, "-c", STALLING) as stalled:
+        try:
+            for other in [start(rank, "-m", "proteinbert_pytorch") for rank in (0, 2)]:
+                assert other.communicate(timeout=300)[0] == b"" and other.returncode == 0
+            while not (tmp_path / "stalled").exists():
+                assert stalled.poll() is None
+                time.sleep(0.1)
+            cli(*embed).refused("another process is writing")
+        finally:
+            stalled.send_signal(signal.SIGKILL)
+    (folder,) = tmp_path.glob("out.parquet*")
+    kept = {path.name: path.stat().st_mtime_ns for path in folder.glob("part-*")}
+    assert "unfinished" in folder.name and "part-000001.parquet" in kept
+    assert "part-000004.parquet" not in kept and not (folder / "_SUCCESS").exists()
+
+    assert two(*embed).json["written"] == 500
+    finished = {path.name: path.stat().st_mtime_ns for path in (tmp_path / "out.parquet").iterdir()}
+    assert kept.items() < finished.items() and "_SUCCESS" in finished
+    assert sorted(path.name for path in tmp_path.iterdir()) == [
+        "in.fasta",
+        "out.parquet",
+        "stalled",
+    ]
+    by_duckdb = duckdb.sql("SELECT id FROM 'out.parquet/*.parquet'").df()
+    for table in (pd.read_parquet("out.parquet"), pl.read_parquet("out.parquet"), by_duckdb):
+        assert list(table["id"]) == list(records)
+    cli(*embed[:-1], "one.npz").ok()
+    cli("compare", "one.npz", "out.parquet").ok()
+    cli(*embed).ok()
+    assert (tmp_path / "out.parquet").is_file()
 
 
 def test_losses_and_predictions_when_records_do_not_divide(cli, two, small_pickle, tmp_path):

@@ -2,6 +2,7 @@ import json
 import resource
 import signal
 import sys
+import threading
 from urllib.parse import unquote
 
 import h5py
@@ -46,7 +47,7 @@ def test_each_record_gets_its_own_length_whatever_its_neighbours(embed, small_mo
 
 
 def test_order_holds_across_windows_batches_and_repeats(small_model, monkeypatch):
-    monkeypatch.setattr(embedder, "_WINDOW_BYTES", 600)
+    monkeypatch.setattr(embedder, "window_bytes", lambda device: 600)
     seqs = [protein(3 + 11 * (i % 7), seed=i % 9) for i in range(30)] + ["MKV"] * 3
     found = proteinbert_pytorch.embed(small_model, seqs, batch_tokens=300)
     assert_equal_in_fp32(found, [plain(small_model, seq, 512, LAST_GLOBAL) for seq in seqs])
@@ -187,3 +188,24 @@ def test_the_toolkit_script_needs_no_arguments(cli, small_pickle, models_dir, tm
     cli("convert", "--input", small_pickle, "--output", models_dir / "proteinbert_pytorch.pt").ok()
     run(sys.executable, ROOT / "deploy_toolkit" / "inference_npu.py", cwd=tmp_path).ok()
     assert np.load(tmp_path / "embeddings.npz")["ids"][0] == "ubiquitin"
+
+
+def test_reading_computing_and_writing_overlap(small_model):
+    """Each stage can go on only when the ones before it have got ahead."""
+    read_on, computed_on, done = threading.Event(), threading.Event(), []
+
+    def reading():
+        yield "MKV"  # each is a window of its own
+        read_on.set()
+        yield "MKW"
+
+    def computed(n_done):
+        assert read_on.wait(60)
+        done.append(n_done)
+        if sum(done) == 2:
+            computed_on.set()
+
+    with embedder.Embedder(small_model, batch_tokens=1).overlapped(reading(), computed) as results:
+        next(results)
+        assert computed_on.wait(60)
+        assert len(list(results)) == 1

@@ -14,6 +14,7 @@ import toy_tasks
 from helpers import (
     EXAMPLE,
     ROOT,
+    SMALL,
     TEST_ALL,
     assert_equal_in_fp32,
     interrupt_after,
@@ -254,6 +255,44 @@ def test_a_resumed_run_says_that_it_will_not_repeat_exactly(train, monkeypatch, 
     assert train("--final-epochs", 0).status == 130
     resume = *PROTEINBERT, "finetune", "--output", tmp_path / "run", "--resume"
     on_npu(*resume).warned("npu:0 adds up gradients in no fixed order")
+
+
+def test_the_device_is_waited_for_once_a_window_and_once_a_step(cli, small_pickle, tmp_path):
+    fasta = write_fasta(tmp_path / "in.fasta", {f"p{n}": protein(n, n) for n in range(1, 250, 4)})
+    embed = ["embed", str(fasta), "--weights", str(small_pickle), "--mean-pool", "--output"]
+    program = f"""
+import json, numpy, torch, torch_npu
+from proteinbert_pytorch import finetune
+from proteinbert_pytorch.cli.main import main
+from proteinbert_pytorch.convert_weights import read_weights
+from proteinbert_pytorch.datasets.benchmarks import load_benchmark
+from proteinbert_pytorch.runtime.device import select_device
+from proteinbert_pytorch.training.recipe import Recipe
+from proteinbert_pytorch.training.supervised import Supervised
+
+def counted(work):
+    before = torch_npu.traffic.copy()
+    work()
+    return dict(torch_npu.traffic - before)
+
+device, splits = select_device("npu"), load_benchmark("synthetic").capped(24, seed=0)
+recipe = Recipe(head_stage=False, batch_size=8)
+model, trainer = finetune.prepare(read_weights({str(small_pickle)!r}), splits, recipe, device)
+objective = Supervised(model, splits, recipe, recipe.stages()[0])
+first, second, _ = objective.training_batches(numpy.random.RandomState(0))
+trainer.train_step(objective, first)
+step = counted(lambda: trainer.train_step(objective, second))
+embedding = counted(lambda: main({embed!r} + ["npu.npz", "--batch-tokens", "1024"]))
+json.dump([step, embedding, len(list(model.parameters()))], open("counts", "w"))"""
+    on_npu(sys.executable, "-c", program, cwd=tmp_path, SIMULATED_NPU_GELU="exact").ok()
+    step, embedding, n_parameters = json.loads((tmp_path / "counts").read_text())
+    assert (step["waits"], step["uploads"], step["downloads"]) == (1, 2, 1)
+    assert (embedding["waits"], embedding["downloads"]) == (1, 1)
+    assert embedding["uploads"] == n_parameters - 2 + 1  # the weights with no head, and the tokens
+    assert embedding["downloaded_bytes"] == 63 * SMALL.d_seq * 4  # no residue's own vector
+    assert embedding["npu_gelu"] > 100  # elsewhere it fails its trial, and the results stay exact
+    cli(*embed, tmp_path / "cpu.npz").ok()
+    cli("compare", tmp_path / "cpu.npz", tmp_path / "npu.npz").ok()
 
 
 def test_doctor_runs_its_trial_there():

@@ -10,7 +10,7 @@ import functools
 import math
 import threading
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -38,6 +38,9 @@ if TYPE_CHECKING:
 _POSITIONS_PER_SUM = 512
 _POSITIONS_PER_NPU_CONV = 3072  # an Ascend 310P takes at most 4,096, with the overlap
 
+# The kernels that are known to be exact. A device that has none computes the formula.
+EXACT_GELU: dict[str, Callable[[Tensor], Tensor]] = {"cpu": F.gelu, "cuda": F.gelu}
+
 _Switch = tuple[Any, str, Any]  # an object, its attribute, and a value
 _switching = threading.Lock()
 _n_inside: Counter[str] = Counter()
@@ -47,7 +50,7 @@ _switched: dict[str, list[_Switch]] = {}
 def exact_gelu(x: Tensor) -> Tensor:
     """GELU by erf. On Ascend, F.gelu computes the tanh form whatever it is asked for."""
     # Not x.is_cuda, which transfer_to_npu makes true on an NPU.
-    return F.gelu(x) if x.device.type in ("cpu", "cuda") else erf_gelu(x)
+    return EXACT_GELU.get(x.device.type, erf_gelu)(x)
 
 
 def erf_gelu(x: Tensor) -> Tensor:

@@ -21,17 +21,20 @@ from .running import print_json
 if TYPE_CHECKING:
     from ..model import ProteinBERT
     from ..runtime.distributed import World
+    from ..sequences.parts import Parts
     from ..sequences.records import Records
 
 _READ = ("input", "weights", "baseline", "reference", "candidate", "map", "wild_type")
 
 
-def check_output(args: argparse.Namespace, path: str, suffixes: Iterable[str]) -> Path:
+def check_output(
+    args: argparse.Namespace, path: str, suffixes: Iterable[str], may_be_folder: bool = False
+) -> Path:
     """Check and claim an output, which must be none of the files that the command reads."""
     inputs = [vars(args).get(name) for name in _READ] + (vars(args).get("variants") or [])
     if "weights" in args and args.weights is None:
         inputs += [published.converted_path(), published.pickle_path(), published.supplied_path()]
-    return output_path(path, suffixes, filter(None, inputs))
+    return output_path(path, suffixes, filter(None, inputs), may_be_folder)
 
 
 def check_table(args: argparse.Namespace) -> Path:
@@ -71,7 +74,9 @@ def read_options(args: argparse.Namespace) -> ReadOptions:
     )
 
 
-def open_input(args: argparse.Namespace) -> AbstractContextManager["Records"]:
+def open_input(
+    args: argparse.Namespace, parts: "Parts | None" = None, lists_ids: bool = True
+) -> AbstractContextManager["Records"]:
     from ..sequences.records import open_records  # `compare` runs without the readers' libraries
 
     return open_records(
@@ -79,6 +84,8 @@ def open_input(args: argparse.Namespace) -> AbstractContextManager["Records"]:
         seq_len=check_seq_len(args.seq_len),
         skip_invalid=args.skip_invalid,
         columns=read_options(args),
+        parts=parts,
+        lists_ids=lists_ids,
     )
 
 
@@ -95,7 +102,7 @@ def record_to_plot(args: argparse.Namespace, records: "Records") -> int:
 def summary(target: Path, records: "Records", weights: Weights, precision: str) -> dict[str, Any]:
     return {
         "output": str(target),
-        "written": len(records.ids),
+        "written": records.n_valid,
         "weights_origin": weights.origin,
         "weights_sha256": weights.sha256,
         "precision": precision,

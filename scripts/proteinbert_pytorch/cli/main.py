@@ -2,6 +2,7 @@
 
 import argparse
 import gc
+import sys
 from collections.abc import Sequence
 
 from .. import __version__
@@ -62,6 +63,7 @@ def program() -> int:
     import and at exit, would take a third of a short job's time.
     """
     gc.set_threshold(100_000)
+    sys.setswitchinterval(0.0005)  # or a thread that writes keeps the one that feeds a card waiting
     status = main()
     gc.freeze()
     return status

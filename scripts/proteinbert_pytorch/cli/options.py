@@ -65,7 +65,7 @@ def add_input(parser: argparse.ArgumentParser, default: Path | None = None) -> N
         metavar="INPUT",
         nargs="?" if default else None,
         default=default,
-        help="FASTA, a table, a workbook or one sequence per line; - is standard input"
+        help="FASTA, a table (also Excel or Parquet) or one sequence per line; - is standard input"
         + (" (default: the example)" if default else ""),
     )
     parser.add_argument(

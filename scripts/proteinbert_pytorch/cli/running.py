@@ -37,12 +37,13 @@ def make_parser(description: str | None, prog: str | None = None) -> argparse.Ar
     )
 
 
-def print_json(result: object) -> None:
+def print_json(result: object, from_any_rank: bool = False) -> None:
     """Print a command's result, with every doubt so far under `warnings`."""
     if isinstance(result, dict):
         doubts = dict.fromkeys([*result.get("warnings", []), *warnings_so_far()])
         result = result | {"warnings": list(doubts)}
-    print_lines([json.dumps(result, indent=2)])
+    if from_any_rank or is_main():
+        print(json.dumps(result, indent=2), flush=True)
 
 
 def print_lines(lines: Iterable[str]) -> None:

@@ -1,7 +1,7 @@
 """Groups sequences into batches without letting one affect another's result."""
 
+import itertools
 import math
-from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -39,26 +39,29 @@ class Batcher:
 
     def by_shape(self, seqs: Iterable[str], padded_length: Callable[[int], int]) -> Iterator[Batch]:
         """Group sequences of one seq_len and like lengths for inference, within the budget."""
-        groups: dict[int, deque[str]] = defaultdict(deque)
-        for seq in sorted(seqs, key=len, reverse=True):
-            groups[padded_length(len(seq))].append(seq)
-        for seq_len, waiting in groups.items():
+        batch, most_rows, shortest = Batch([], 0, 0), 0, 0.0
+        for length, group in itertools.groupby(sorted(seqs, key=len, reverse=True), len):
+            waiting, seq_len = list(group), padded_length(length)
+            n_tokens = self.n_tokens(length, seq_len)
+            positions = self.row_positions(n_tokens, seq_len)
             while waiting:
-                n_tokens = self._n_tokens(waiting[0], seq_len)
-                shortest = _LIKE_LENGTH * self.row_positions(n_tokens, seq_len)
-                batch, most_rows = [waiting.popleft()], self._most_rows(n_tokens, seq_len)
-                while waiting and len(batch) < most_rows:
-                    if self.row_positions(self._n_tokens(waiting[0], seq_len), seq_len) < shortest:
-                        break
-                    batch.append(waiting.popleft())
-                yield Batch(batch, n_tokens, seq_len)
+                if len(batch.seqs) == most_rows or seq_len != batch.seq_len or positions < shortest:
+                    if batch.seqs:
+                        yield batch
+                    batch, shortest = Batch([], n_tokens, seq_len), _LIKE_LENGTH * positions
+                    most_rows = self._most_rows(n_tokens, seq_len)
+                room = most_rows - len(batch.seqs)
+                batch.seqs.extend(waiting[:room])
+                del waiting[:room]
+        if batch.seqs:
+            yield batch
 
     def by_length(self, seqs: Mapping[int, str], seq_len: int) -> Iterator[tuple[list[int], int]]:
         """Yield a training step's keys, longest first, in even groups with their token counts."""
         keys = sorted(seqs, key=lambda key: -len(seqs[key]))
         start = 0
         while n_left := len(keys) - start:
-            n_tokens = self._n_tokens(seqs[keys[start]], seq_len)
+            n_tokens = self.n_tokens(len(seqs[keys[start]]), seq_len)
             rows = math.ceil(n_left / math.ceil(n_left / self._most_rows(n_tokens, seq_len)))
             yield keys[start : start + rows], n_tokens
             start += rows
@@ -75,9 +78,9 @@ class Batcher:
         rows = max(1, self.token_budget // self.row_positions(n_tokens, seq_len))
         return _power_of_two_below(rows) if self.few_shapes else rows
 
-    def _n_tokens(self, seq: str, seq_len: int) -> int:
+    def n_tokens(self, n_residues: int, seq_len: int) -> int:
         """Rounded up, which wastes at most 6% on long sequences, or 50% for few shapes."""
-        needed = len(seq) + ADDED_TOKENS
+        needed = n_residues + ADDED_TOKENS
         smallest_step, steps_per_doubling = (128, 2) if self.few_shapes else (8, 16)
         step = max(smallest_step, _power_of_two_below(needed) // steps_per_doubling)
         return min(math.ceil(needed / step) * step, seq_len)

@@ -1,11 +1,18 @@
 """Runs clean sequences through a model, in bounded memory, and yields results in order."""
 
 import contextlib
+import functools
+import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError
+from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
+from torch import Tensor
 
 from ..errors import ProteinBertError, warn
 from ..model import ProteinBERT
@@ -15,20 +22,38 @@ from ..runtime.device import (
     computing_in,
     default_token_budget,
     free_cached_memory,
+    use_on_this_thread,
     wants_few_shapes,
+    window_bytes,
 )
 from ..runtime.distributed import ALONE, World
 from ..runtime.fast_cpu import lanes, swap
 from ..runtime.host import is_out_of_memory
+from ..runtime.overlap import ahead
 from ..sequences.cleaning import clean_all
-from ..spec.architecture import select_layers
+from ..spec.architecture import START, ModelConfig, select_layers
 from ..spec.tokens import SeqLen, check_seq_len, padded_length, tokenize_seqs
 from .batching import Batch, Batcher, windows
 from .writers import Embedding
 
 # A window's batches run out of input order, so its results are held until it is done.
-_WINDOW_BYTES = 32 << 20
 _WINDOW_BATCHES = 48  # and an interruption loses no more than this
+_WINDOW_RECORDS = 16_384
+_MOST_NARROWING = 8
+
+
+class _Window(NamedTuple):
+    """A run of the input, ready for the device."""
+
+    seqs: list[str]
+    batches: list[Batch]  # this process's share
+    tokens: list[NDArray[np.int32]]  # of each batch
+
+
+class _Work(NamedTuple):
+    seqs: list[str]
+    tokens: Tensor  # on the device. It may have more rows than there are sequences
+    seq_len: int
 
 
 @contextlib.contextmanager
@@ -72,8 +97,15 @@ class Embedder:
         check_precision(precision, self._device)
         self.precision = computed_precision(precision, self._device)
         self._n_lanes = lanes.count_for(model)
+        budget = batch_tokens or default_token_budget(self._device)
+        self._window_positions = budget * _WINDOW_BATCHES
+        if batch_tokens is None:  # a narrower network fits more positions in the same memory
+            usual, own = (
+                config.d_seq + config.d_global for config in (ModelConfig(), model.config)
+            )
+            budget *= min(max(usual // own, 1), _MOST_NARROWING)
         self._batcher = Batcher(
-            math.ceil((batch_tokens or default_token_budget(self._device)) / self._n_lanes),
+            math.ceil(budget / self._n_lanes),
             model.config.fold_positions,
             few_shapes=wants_few_shapes(self._device),
         )
@@ -87,19 +119,34 @@ class Embedder:
 
         In a world of several, all must draw the whole stream.
         """
-        for window in windows(seqs, self._share_of_window):
-            results: dict[str, Embedding] = {}
-            batches = list(self._batcher.by_shape(dict.fromkeys(window), self.padded_length))
-            self._speed_up_for(batches)
-            with for_inference(self._model):
-                for batch, rows in self._run_all(self._world.share(batches)):
-                    results.update(zip(batch.seqs, rows, strict=True))
-                    on_progress(len(batch.seqs))
-            on_progress(len(window) - len(results))
-            results = {
-                seq: row for part in self._world.gather(results) for seq, row in part.items()
-            }
-            yield from (results[seq] for seq in window)
+        for window in self._windows(seqs):
+            yield from self._compute(window, on_progress)
+
+    @contextlib.contextmanager
+    def overlapped(
+        self, seqs: Iterable[str], on_progress: Callable[[int], object]
+    ) -> Iterator[Iterator[Embedding]]:
+        """Give what `stream` does, while one thread reads ahead and another keeps the device busy.
+
+        The caller is then free to write. `seqs` is drawn on another thread.
+        """
+        is_over = threading.Event()
+
+        def advance(n_done: int) -> None:
+            if is_over.is_set():
+                raise CancelledError  # so that Ctrl-C need not wait for the whole window
+            on_progress(n_done)
+
+        def computed() -> Iterator[list[Embedding]]:
+            use_on_this_thread(self._device)
+            with contextlib.closing(ahead(self._windows(seqs))) as prepared:
+                yield from (self._compute(window, advance) for window in prepared)
+
+        with contextlib.closing(ahead(computed())) as results:
+            try:
+                yield itertools.chain.from_iterable(results)
+            finally:
+                is_over.set()
 
     def collect(self, seqs: Iterable[str]) -> Embedding | list[Embedding]:
         """Clean sequences that come from Python, and return all of their results."""
@@ -112,75 +159,124 @@ class Embedder:
     def padded_length(self, n_residues: int) -> int:
         return padded_length(n_residues, self.seq_len, self._model.first_seq_len)
 
-    def _finish(self, features: torch.Tensor) -> torch.Tensor:
+    def _finish(self, features: Tensor) -> Tensor:
         return features
 
-    def _share_of_window(self, seq: str) -> float:
-        n_bytes = 4 * self.width * (len(seq) if self.per_residue else 1)
-        n_batches = (len(seq) + self._batcher.fold_positions) / self._batcher.token_budget
-        share = max(n_bytes / _WINDOW_BYTES, n_batches / self._n_lanes / _WINDOW_BATCHES)
-        return share / self._world.size
+    def _windows(self, seqs: Iterable[str]) -> Iterator[_Window]:
+        share = functools.cache(self._share_of_window)
+        for window in windows(seqs, lambda seq: share(len(seq))):
+            every = list(self._batcher.by_shape(dict.fromkeys(window), self.padded_length))
+            batches = list(self._world.share(every))
+            tokens = [tokenize_seqs(self._batcher.filled(b.seqs), b.n_tokens) for b in batches]
+            yield _Window(window, batches, tokens)
 
-    def _positions(self, batch: Batch) -> int:
-        return len(batch.seqs) * self._batcher.row_positions(batch.n_tokens, batch.seq_len)
+    def _share_of_window(self, n_residues: int) -> float:
+        n_tokens = self._batcher.n_tokens(n_residues, self.padded_length(n_residues))
+        n_bytes = 4 * self.width * (n_tokens if self.per_residue else 1)
+        positions = n_residues + self._batcher.fold_positions
+        shares = n_bytes / window_bytes(self._device), positions / self._window_positions
+        return max(*shares, 1 / _WINDOW_RECORDS) / self._world.size
 
-    def _speed_up_for(self, batches: list[Batch]) -> None:
-        if self._positions_seen < swap.WORTH_IT_FROM:
-            self._positions_seen += sum(map(self._positions, batches))
-            is_worth_it = self._positions_seen >= swap.WORTH_IT_FROM
-            if is_worth_it and swap.applies_to(self._model, self._precision):
-                self._model = swap.faster(self._model, self._precision)
+    def _compute(self, window: _Window, on_progress: Callable[[int], object]) -> list[Embedding]:
+        """One copy goes to the device and one comes back, so it is waited for only once."""
+        done: list[tuple[list[str], Tensor]] = []
+        work = self._on_device(window)
+        self._speed_up_for(work)
+        with for_inference(self._model):
+            for parts in self._run_all(work):
+                done += parts
+                on_progress(sum(len(seqs) for seqs, _ in parts))
+        results = self._on_host(done)
+        on_progress(len(window.seqs) - len(results))
+        if self._world.size > 1:
+            results = {seq: x for part in self._world.gather(results) for seq, x in part.items()}
+        return [results[seq] for seq in window.seqs]
 
-    def _run_all(self, batches: Sequence[Batch]) -> Iterator[tuple[Batch, list[Embedding]]]:
-        # A protein past the whole budget runs alone, so that two titins take the memory of one.
-        most = self._n_lanes * self._batcher.token_budget
-        large = [batch for batch in batches if self._positions(batch) > most]
-        small = [batch for batch in batches if self._positions(batch) <= most]
-        for group, n_lanes in (large, 1), (small, self._n_lanes):
-            yield from zip(group, lanes.run(self._run_in_memory, group, n_lanes), strict=True)
+    def _on_device(self, window: _Window) -> list[_Work]:
+        if not window.batches:
+            return []
+        joined = torch.from_numpy(np.concatenate([tokens.ravel() for tokens in window.tokens]))
+        pieces = joined.to(self._device).split([tokens.size for tokens in window.tokens])
+        return [
+            _Work(batch.seqs, piece.view(-1, batch.n_tokens), batch.seq_len)
+            for batch, piece in zip(window.batches, pieces, strict=True)
+        ]
 
-    def _run_in_memory(self, batch: Batch) -> list[Embedding]:
-        n_rows, positions = len(batch.seqs), self._positions(batch)
-        if positions <= self._most_positions or n_rows == 1:
-            try:
-                return self._run(batch)
-            except (RuntimeError, MemoryError) as error:
-                if not is_out_of_memory(error):
-                    raise
-                if n_rows == 1:
-                    raise ProteinBertError(
-                        f"{self._device} is out of memory for one protein of "
-                        f"{len(batch.seqs[0])} residues: free it, or use --device cpu"
-                    ) from error
-            # Out here, the traceback no longer holds the failed batch's tensors.
-            free_cached_memory(self._device)
-            self._most_positions = positions - 1
-            warn(f"out of memory at {n_rows} proteins a batch; going on with half")
-        halves = batch.seqs[: n_rows // 2], batch.seqs[n_rows // 2 :]
-        return [row for half in halves for row in self._run_in_memory(batch._replace(seqs=half))]
-
-    def _run(self, batch: Batch) -> list[Embedding]:
-        filled = self._batcher.filled(batch.seqs)
-        tokens = torch.from_numpy(tokenize_seqs(filled, batch.n_tokens)).long()
-        with torch.no_grad():
-            with computing_in(self._precision, self._device):
-                layers = self._model.encode(
-                    tokens.to(self._device),
-                    seq_len=batch.seq_len,
-                    layers=self.layer_names,
-                    keep_padding=False,
-                ).layers
-            features = torch.cat([output.float() for output in layers.values()], dim=-1)
-            with computing_in("fp32", self._device):
-                joined = self._finish(features).cpu().numpy()[: len(batch.seqs)]
-        if not np.isfinite(joined).all():
+    def _on_host(self, done: list[tuple[list[str], Tensor]]) -> dict[str, Embedding]:
+        if not done:
+            return {}
+        values = torch.cat([output.flatten() for _, output in done]).cpu().numpy()
+        if not np.isfinite(values).all():
             raise ProteinBertError(
                 f"the model gave NaN or infinity in {self._precision} on {self._device}: "
                 "use fp32, and run `proteinbert selfcheck`"
             )
-        if not (self.per_residue or self._mean_pool):
-            return list(joined)
-        residues = (row[1 : len(seq) + 1] for row, seq in zip(joined, batch.seqs, strict=True))
+        results: dict[str, Embedding] = {}
+        start = 0
+        for seqs, output in done:
+            rows = values[start : start + output.numel()].reshape(output.shape)
+            start += output.numel()
+            if self.per_residue:  # a view would keep the whole window alive
+                results |= {
+                    s: row[1 : len(s) + 1].copy() for s, row in zip(seqs, rows, strict=True)
+                }
+            else:
+                results.update(zip(seqs, rows, strict=True))
+        return results
+
+    def _positions(self, work: _Work) -> int:
+        return len(work.seqs) * self._batcher.row_positions(work.tokens.shape[1], work.seq_len)
+
+    def _speed_up_for(self, work: list[_Work]) -> None:
+        if self._positions_seen < swap.WORTH_IT_FROM:
+            self._positions_seen += sum(map(self._positions, work))
+            is_worth_it = self._positions_seen >= swap.WORTH_IT_FROM
+            if is_worth_it and swap.applies_to(self._model, self._precision):
+                self._model = swap.faster(self._model, self._precision)
+
+    def _run_all(self, work: list[_Work]) -> Iterator[list[tuple[list[str], Tensor]]]:
+        # A protein past the whole budget runs alone, so that two titins take the memory of one.
+        most = self._n_lanes * self._batcher.token_budget
+        large = [batch for batch in work if self._positions(batch) > most]
+        small = [batch for batch in work if self._positions(batch) <= most]
+        for group, n_lanes in (large, 1), (small, self._n_lanes):
+            yield from lanes.run(self._run_in_memory, group, n_lanes)
+
+    def _run_in_memory(self, work: _Work) -> list[tuple[list[str], Tensor]]:
+        (seqs, tokens, seq_len), positions = work, self._positions(work)
+        if positions <= self._most_positions or len(seqs) == 1:
+            try:
+                return [(seqs, self._run(work))]
+            except (RuntimeError, MemoryError) as error:
+                if not is_out_of_memory(error):
+                    raise
+                if len(seqs) == 1:
+                    raise ProteinBertError(
+                        f"{self._device} is out of memory for one protein of "
+                        f"{len(seqs[0])} residues: free it, or use --device cpu"
+                    ) from error
+            # Out here, the traceback no longer holds the failed batch's tensors.
+            free_cached_memory(self._device)
+            self._most_positions = positions - 1
+            warn(f"out of memory at {len(seqs)} proteins a batch; going on with half")
+        half = len(tokens) // 2
+        first, rest = seqs[:half], seqs[half:]
+        n_rows = len(self._batcher.filled(rest))
+        halves = _Work(first, tokens[:half], seq_len), _Work(rest, tokens[half:][:n_rows], seq_len)
+        return [part for each in halves for part in self._run_in_memory(each)]
+
+    @torch.no_grad()
+    def _run(self, work: _Work) -> Tensor:
+        with computing_in(self._precision, self._device):
+            layers = self._model.encode(
+                work.tokens.long(),
+                seq_len=work.seq_len,
+                layers=self.layer_names,
+                keep_padding=False,
+            ).layers
+        features = torch.cat([output.float() for output in layers.values()], dim=-1)
         if self._mean_pool:
-            return [rows.mean(axis=0, dtype=np.float64).astype(np.float32) for rows in residues]
-        return [rows.copy() for rows in residues]  # a view would keep the whole batch alive
+            is_residue = (work.tokens < START).float().unsqueeze(-1)
+            features = (features * is_residue).sum(dim=1) / is_residue.sum(dim=1)
+        with computing_in("fp32", self._device):
+            return self._finish(features)[: len(work.seqs)]

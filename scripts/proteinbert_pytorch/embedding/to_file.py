@@ -1,7 +1,8 @@
 """Embeds a file's records into another file, and can go on after an interruption.
 
-An HDF5 file whose writer was killed may not open at all. So finished embeddings go to a journal,
-a plain file that stays readable up to its last whole record. The HDF5 file is written from it.
+An HDF5 file whose writer was killed may not open at all. So finished embeddings also go to a
+journal, a plain file that stays readable up to its last whole record. A resumed run starts the
+HDF5 file again, from the journal.
 """
 
 import contextlib
@@ -13,7 +14,7 @@ import logging
 import os
 import zlib
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
@@ -21,6 +22,7 @@ import numpy as np
 
 from ..errors import ProteinBertError, bullet_list
 from ..files.outputs import claimed, differences
+from ..runtime.host import local_rank
 from ..runtime.progress import progress
 from .writers import Contents, Embedding, write_embeddings
 
@@ -46,10 +48,9 @@ def embed_to_file(
         n_done = world.gather(journal.n_done if journal else 0)[0]
         seqs = itertools.islice(contents.records.sequences(), n_done, None)
         bar = stack.enter_context(progress(len(contents.records.ids), "proteins", initial=n_done))
-        embeddings = embedder.stream(seqs, bar.update)
+        embeddings = stack.enter_context(embedder.overlapped(seqs, bar.update))
         if journal:
-            journal.extend(embeddings)
-            embeddings = journal.embeddings()
+            embeddings = itertools.chain(journal.embeddings(), journal.keeping(embeddings))
         if world.is_main:
             write_embeddings(target, contents, embeddings)
         else:
@@ -63,7 +64,7 @@ class Journal:
         file.seek(0)
         self._header = file.readline(_LONGEST_HEADER)
         if not self._header:
-            self._header = _MARK + json.dumps(_settings(contents)).encode() + b"\n"
+            self._header = _MARK + json.dumps(settings_of(contents)).encode() + b"\n"
             file.write(self._header)
         self.n_done = 0
         end = len(self._header)
@@ -74,11 +75,16 @@ class Journal:
             log.info("resuming after %d of %d records", self.n_done, len(contents.records.ids))
 
     def extend(self, embeddings: Iterable[Embedding]) -> None:
+        deque(self.keeping(embeddings), maxlen=0)
+
+    def keeping(self, embeddings: Iterable[Embedding]) -> Iterator[Embedding]:
+        """Add each one as it passes."""
         for embedding in embeddings:
-            values = embedding.astype("<f4").tobytes()
+            values = embedding.astype("<f4", copy=False).tobytes()
             self._file.write(values + _checksum(values))
             self._file.flush()
             self.n_done += 1
+            yield embedding
 
     def embeddings(self) -> Iterator[Embedding]:
         self._file.seek(len(self._header))
@@ -99,7 +105,7 @@ def open_journal(target: Path, contents: Contents, force: bool = False) -> Itera
             with path.open("ab+") as file:
                 journal = Journal(file, contents)
                 yield journal
-            for finished_or_replaced in _journals(target):
+            for finished_or_replaced in unfinished_journals(target):
                 finished_or_replaced.unlink()
         except OSError as error:
             cause = os.strerror(error.errno or 0)
@@ -113,14 +119,35 @@ def open_journal(target: Path, contents: Contents, force: bool = False) -> Itera
                 path.unlink(missing_ok=True)
 
 
-def _journals(target: Path) -> list[Path]:
+def unfinished_journals(target: Path) -> list[Path]:
     name = f"{glob.escape(target.name)}.unfinished"
     return [*target.parent.glob(name), *sorted(target.parent.glob(f"{name}-[0-9]*"))]
 
 
+def unfinished_folders(target: Path) -> list[Path]:
+    return sorted(target.parent.glob(f"{glob.escape(target.name)}.unfinished-parts-{'?' * 8}"))
+
+
+def goes_by_parts(target: Path) -> bool:
+    """Several processes always share out parts, except to finish a run that has a journal."""
+    if target.suffix.lower() == ".parquet" or unfinished_folders(target):
+        return True
+    return local_rank() is not None and not unfinished_journals(target)
+
+
+def refuse_other_runs(changes_by_run: Mapping[Path, list[str]]) -> None:
+    if changes_by_run:
+        path, changes = min(changes_by_run.items(), key=lambda item: len(item[1]))
+        raise ProteinBertError(
+            f"{path} holds an unfinished run, and these differ:\n{bullet_list(changes)}\n"
+            "Repeat that command to finish it, choose another --output, or pass --force to "
+            "replace it"
+        )
+
+
 def _choose_journal(target: Path, contents: Contents, force: bool) -> Path:
     obstacles = {}
-    for path in _journals(target):
+    for path in unfinished_journals(target):
         with path.open("rb") as file:
             header, has_records = file.readline(_LONGEST_HEADER), bool(file.read(1))
         if not has_records:
@@ -129,19 +156,14 @@ def _choose_journal(target: Path, contents: Contents, force: bool) -> Path:
             obstacles[path] = changes
         else:
             return path
-    if obstacles and not force:
-        path, changes = min(obstacles.items(), key=lambda item: len(item[1]))
-        raise ProteinBertError(
-            f"{path} holds an unfinished run, and these differ:\n{bullet_list(changes)}\n"
-            "Repeat that command to finish it, choose another --output, or pass --force to "
-            "replace it"
-        )
+    if not force:
+        refuse_other_runs(obstacles)
     endings = itertools.chain([""], (f"-{number}" for number in itertools.count(2)))
     paths = (target.with_name(f"{target.name}.unfinished{ending}") for ending in endings)
     return next(path for path in paths if not path.exists())
 
 
-def _settings(contents: Contents) -> dict[str, object]:
+def settings_of(contents: Contents) -> dict[str, object]:
     """List all that shapes the values."""
     weights = contents.weights
     return {
@@ -160,7 +182,7 @@ def _changes(header: bytes, contents: Contents) -> list[str]:
     stored = header.removeprefix(_MARK).strip()
     if stored.startswith(b"{"):
         with contextlib.suppress(ValueError):
-            return differences(json.loads(stored), _settings(contents))
+            return differences(json.loads(stored), settings_of(contents))
     # Version 1 kept only one digest of everything.
     everything = json.dumps([contents.metadata, contents.seq_lens]).encode()
     is_same = stored == hashlib.sha256(everything).hexdigest().encode()

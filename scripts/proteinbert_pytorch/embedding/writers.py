@@ -1,5 +1,6 @@
 """Streams embeddings to HDF5 or npz. The formats are in references/embedding.md."""
 
+import functools
 import io
 import zipfile
 from collections.abc import Iterable
@@ -7,7 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import h5py
 import numpy as np
 from numpy.typing import NDArray
 
@@ -38,7 +38,8 @@ class Contents:
     @property
     def seq_lens(self) -> list[int]:
         first = self.weights.first_seq_len
-        return [padded_length(length, self.rule, first) for length in self.records.lengths]
+        by_length = {n: padded_length(n, self.rule, first) for n in set(self.records.lengths)}
+        return [by_length[length] for length in self.records.lengths]
 
     @property
     def width(self) -> int:
@@ -95,14 +96,42 @@ class _DeferredFailure(io.FileIO):
             return 0
 
 
+class _DatasetWriter:
+    """Adds datasets through h5py's low level, which takes a fifth of the time of its usual one."""
+
+    def __init__(self, file: Any) -> None:
+        import h5py
+
+        self._h5py, self._root = h5py, file["/"].id
+        self._scalar = h5py.h5s.create(h5py.h5s.SCALAR)
+        self._space_of = functools.cache(h5py.h5s.create_simple)
+        self._settings = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+        self._settings.set_obj_track_times(False)
+        self._id, self._seq_len = np.empty((), h5py.string_dtype()), np.empty((), "<i8")
+        self._attributes = [
+            (name, value, h5py.h5t.py_create(value.dtype, True), h5py.h5t.py_create(value.dtype))
+            for name, value in ((b"original_id", self._id), (b"seq_len", self._seq_len))
+        ]
+
+    def add(self, record_id: str, seq_len: int, values: Embedding) -> None:
+        h5py = self._h5py
+        floats, space = h5py.h5t.IEEE_F32LE, self._space_of(values.shape)
+        name = dataset_name(record_id).encode()
+        dataset = h5py.h5d.create(self._root, name, floats, space, self._settings)
+        dataset.write(h5py.h5s.ALL, h5py.h5s.ALL, np.ascontiguousarray(values, "<f4"), floats)
+        self._id[()], self._seq_len[()] = record_id, seq_len
+        for key, value, stored_as, held_as in self._attributes:
+            h5py.h5a.create(dataset, key, stored_as, self._scalar).write(value, held_as)
+
+
 def _write_hdf5(path: Path, contents: Contents, embeddings: Iterable[Embedding]) -> None:
+    import h5py
+
     with _DeferredFailure(path, "w+") as raw, h5py.File(raw, "w", track_order=True) as file:
         file.attrs.update(contents.metadata)
-        for name, seq_len, values in zip(
-            contents.records.ids, contents.seq_lens, embeddings, strict=True
-        ):
-            dataset = file.create_dataset(dataset_name(name), data=values)
-            dataset.attrs.update(original_id=name, seq_len=seq_len)
+        writer = _DatasetWriter(file)
+        for record in zip(contents.records.ids, contents.seq_lens, embeddings, strict=True):
+            writer.add(*record)
             if raw.failure:
                 break
     if raw.failure:

@@ -35,12 +35,17 @@ _claimed: ContextVar[frozenset[Path]] = ContextVar("claimed", default=frozenset(
 _job: ContextVar[contextlib.ExitStack | None] = ContextVar("job", default=None)
 
 
-def output_path(path: PathLike, suffixes: Iterable[str], inputs: Iterable[PathLike] = ()) -> Path:
+def output_path(
+    path: PathLike,
+    suffixes: Iterable[str],
+    inputs: Iterable[PathLike] = (),
+    may_be_folder: bool = False,
+) -> Path:
     """Check, before the long work, that `path` can be written. Inside `one_job`, also claim it."""
     target, suffixes = Path(path).expanduser(), tuple(suffixes)
     if target.suffix.lower() not in suffixes:
         raise ProteinBertError(f"the output {target} must end in {' or '.join(suffixes)}")
-    if target.is_dir():
+    if target.is_dir() and not may_be_folder:
         raise ProteinBertError(f"the output {target} is a folder, not a file")
     if not target.parent.is_dir():
         raise ProteinBertError(f"the output folder {target.parent} does not exist: make it first")
@@ -93,6 +98,28 @@ def claimed(target: Path, if_taken: str | None = None) -> Iterator[None]:
 
 
 @contextlib.contextmanager
+def claimed_by_rank(target: Path, rank: int) -> Iterator[None]:
+    """Show that this process still writes its share of `target`, though the main one has ended."""
+    lock = _beside(target.resolve(), f"rank{rank}.lock")
+    with _naming_failures(target):
+        handle = _lock(lock, f"another process is writing {target}")
+    try:
+        yield
+    finally:
+        lock.unlink(missing_ok=True)
+        if handle is not None:
+            os.close(handle)
+
+
+def check_no_rank_writes(target: Path) -> None:
+    """Refuse while a process of another job has a claim, and remove the claims of killed ones."""
+    start = _beside(target.resolve(), "rank")
+    for lock in start.parent.glob(f"{glob.escape(start.name)}[0-9]*.lock"):
+        with claimed_by_rank(target, int(lock.stem.removeprefix(start.name))):
+            pass
+
+
+@contextlib.contextmanager
 def scratch_beside(target: Path) -> Iterator[Path]:
     """Claim `target`, and give a free name beside it, for a file or folder that is then removed."""
     partial = _beside(target.resolve(), f"{uuid.uuid4().hex[:8]}.partial")
@@ -108,9 +135,33 @@ def atomic_output(target: Path) -> Iterator[Path]:
     """Give a path to write to, which replaces `target` only if the block succeeds."""
     with scratch_beside(target) as partial:
         yield partial
-        with partial.open("rb+") as written:
+        put_in_place(partial, target)
+
+
+@contextlib.contextmanager
+def atomic_part(target: Path) -> Iterator[Path]:
+    """Like `atomic_output`, inside a folder whose own claim covers it."""
+    partial = _beside(target, "partial")
+    with _naming_failures(target):
+        try:
+            yield partial
+            put_in_place(partial, target)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+def put_in_place(whole: Path, target: Path) -> None:
+    """Give a finished file or folder its name. One that had the name is removed afterwards."""
+    target = target.resolve()  # write through a link rather than over it
+    if whole.is_file():
+        with whole.open("rb+") as written:
             os.fsync(written.fileno())
-        partial.replace(target.resolve())  # write through a link rather than over it
+    earlier = _beside(target, "replaced")
+    if target.exists() and (target.is_dir() or whole.is_dir()):  # only files swap in one step
+        _remove(earlier)
+        target.rename(earlier)
+    whole.replace(target)
+    _remove(earlier)
 
 
 def differences(before: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:

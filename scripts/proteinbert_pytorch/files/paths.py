@@ -24,10 +24,29 @@ def input_path(path: PathLike, what: str) -> Path:
     return found
 
 
+def table_path(path: PathLike, what: str) -> Path:
+    """Like `input_path`, but F.parquet may be a folder of parts."""
+    found = Path(path).expanduser()
+    return (
+        found if found.suffix.lower() == ".parquet" and found.is_dir() else input_path(path, what)
+    )
+
+
+def parquet_files(path: Path) -> list[Path]:
+    """List the file itself, or a folder's parts. Names that start with _ or . are not parts."""
+    if not path.is_dir():
+        return [path]
+    parts = [part for part in path.iterdir() if not part.name.startswith(("_", "."))]
+    if not parts or not all(part.is_file() for part in parts):
+        raise ProteinBertError(f"the folder {path} must hold Parquet files, and no other folders")
+    # By length first, so that part-2 comes before part-10.
+    return sorted(parts, key=lambda part: (len(part.name), part.name))
+
+
 def sequences_path(path: PathLike) -> Path:
     """`-` is standard input."""
-    source = STDIN if str(path) == "-" else input_path(path, "the input")
-    if local_rank() is not None and (source == STDIN or not source.is_file()):
+    source = STDIN if str(path) == "-" else table_path(path, "the input")
+    if local_rank() is not None and (source == STDIN or not (source.is_file() or source.is_dir())):
         raise ProteinBertError(f"under torchrun the input must be a file, and {path} is not")
     return source
 

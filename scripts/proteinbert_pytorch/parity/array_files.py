@@ -1,4 +1,4 @@
-"""Files of named arrays: npz with NumPy alone, HDF5 with h5py."""
+"""Files of named arrays: npz with NumPy alone, HDF5 with h5py, and our Parquet with pyarrow."""
 
 import zipfile
 from collections.abc import Iterator, Mapping
@@ -9,14 +9,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import ProteinBertError
-from ..files.formats import EMBEDDINGS, HDF5_MAGIC, VERSIONS, ZIP_MAGIC, read_head
+from ..files.formats import (
+    EMBEDDINGS,
+    HDF5_MAGIC,
+    PARQUET,
+    PARQUET_MAGIC,
+    VERSIONS,
+    ZIP_MAGIC,
+    check_version,
+    read_head,
+    stamp,
+)
 from ..files.outputs import atomic_output
+from ..files.paths import parquet_files
 
 Arrays = dict[str, NDArray[Any]]
 
 
 def holds_arrays(path: Path) -> bool:
-    return read_head(path).startswith((ZIP_MAGIC, b"PK\x05\x06", HDF5_MAGIC))
+    return _is_parquet(path) or read_head(path).startswith((ZIP_MAGIC, b"PK\x05\x06", HDF5_MAGIC))
 
 
 def write_arrays(arrays: Mapping[str, Any], target: Path) -> None:
@@ -25,6 +36,8 @@ def write_arrays(arrays: Mapping[str, Any], target: Path) -> None:
 
 
 def read_arrays(path: Path) -> Arrays:
+    if _is_parquet(path):
+        return _read_parquet(path)
     read = _read_hdf5 if read_head(path).startswith(HDF5_MAGIC) else _read_npz
     try:
         arrays = read(path)
@@ -36,6 +49,37 @@ def read_arrays(path: Path) -> Arrays:
     if kind in VERSIONS and version != str(VERSIONS[kind]):
         raise ProteinBertError(f"{path} has format version {version}: update the bundle")
     return arrays
+
+
+def _is_parquet(path: Path) -> bool:
+    return path.is_dir() or read_head(path).startswith(PARQUET_MAGIC)
+
+
+def _read_parquet(path: Path) -> Arrays:
+    """Give it as npz has it, so that embeddings compare alike in any container."""
+    from ..files import parquet
+
+    files = parquet_files(path)
+    about = parquet.read_metadata(files[0])
+    try:
+        if about.get("format") != PARQUET:
+            raise ProteinBertError("it is damaged, or is not Parquet that `embed` wrote")
+        check_version(PARQUET, about.get("format_version"))
+        groups = list(parquet.read_groups(files))
+        rows = [row for group in groups for row in parquet.embeddings_in(group)]
+        if len(rows) != about["records"]:
+            raise ProteinBertError(f"it has {len(rows)} of its {about['records']} records")
+    except (ValueError, OSError) as error:
+        raise ProteinBertError(f"cannot read {path}: {error}") from error
+    own = ("records", "part", "parts", "settings")
+    arrays = {
+        key: np.asarray(x) for key, x in (about | stamp(EMBEDDINGS)).items() if key not in own
+    }
+    for name, column in ("ids", "id"), ("seq_len", "seq_len"):
+        arrays[name] = np.array([x for group in groups for x in group[column].to_pylist()])
+    if about["per_residue"]:
+        arrays["offsets"] = np.cumsum([0, *map(len, rows)])
+    return arrays | {"embeddings": np.vstack(rows)}
 
 
 def _read_npz(path: Path) -> Arrays:
@@ -62,7 +106,7 @@ def _read_hdf5(path: Path) -> Arrays:
 
 def has_order(path: Path) -> bool:
     """Tell whether `read_arrays` gives the file's arrays in the order in which they were made."""
-    if not read_head(path).startswith(HDF5_MAGIC):
+    if _is_parquet(path) or not read_head(path).startswith(HDF5_MAGIC):
         return True
     import h5py
 

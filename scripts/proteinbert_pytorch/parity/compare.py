@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ..errors import ProteinBertError, warn
 from ..files.formats import TRACE, VERSIONS, ZIP_MAGIC, read_head
-from ..files.paths import PathLike, input_path
+from ..files.paths import PathLike, input_path, table_path
 from ..weights.arrays import SEEDED_ORIGIN, Weights
 from ..weights.seeded import SEEDED
 from ..weights.tensorflow_files import read_official
@@ -146,7 +146,7 @@ def _doubt_the_order(verdict: Verdict) -> None:
 
 def _opened(side: Comparable, what: str) -> Path | Arrays:
     if isinstance(side, str | os.PathLike):
-        if not (path := input_path(side, what)).is_file():
+        if not ((path := table_path(side, what)).is_file() or path.is_dir()):
             raise ProteinBertError("compare reads files, not pipes: save each side first")
         return path
     named = side if isinstance(side, Mapping) else {"values": side}
@@ -163,7 +163,7 @@ def _arrays(side: Path | Arrays) -> Arrays:
     if not isinstance(side, Path):
         return side
     if not holds_arrays(side):
-        raise ProteinBertError(f"{side} is not npz or HDF5, as the other is")
+        raise ProteinBertError(f"{side} is not npz, HDF5 or Parquet, as the other is")
     return read_arrays(side)
 
 

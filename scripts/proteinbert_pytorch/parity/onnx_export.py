@@ -15,8 +15,7 @@ from ..embedding.embedder import Embedder
 from ..embedding.predictor import Predictor
 from ..files.outputs import atomic_output
 from ..sequences.variants import STANDARD_RESIDUES
-from ..spec.architecture import ADDED_TOKENS
-from ..spec.tokens import MAX_RESIDUES, MAX_SEQ_LEN, tokenize_seqs
+from ..spec.tokens import MAX_SEQ_LEN, most_residues, tokenize_seqs
 from ..weights.arrays import Weights
 from ..weights.onnx_graph import build_onnx
 from .tolerance import FP32, difference
@@ -77,6 +76,6 @@ def _rounded(error: float) -> float | None:
 
 def _proteins(count: int, seq_len: int) -> list[str]:
     """Draw proteins of evenly spread lengths, the last of which needs no padding."""
-    draw, longest = random.Random(count), min(seq_len - ADDED_TOKENS, MAX_RESIDUES)
+    draw, longest = random.Random(count), most_residues(seq_len)
     lengths = (max(longest * number // count, 1) for number in range(1, count + 1))
     return ["".join(draw.choices(STANDARD_RESIDUES, k=length)) for length in lengths]

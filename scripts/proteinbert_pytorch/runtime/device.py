@@ -1,6 +1,7 @@
 """All that differs between an Ascend NPU, a CUDA GPU and a CPU."""
 
 import contextlib
+import functools
 import importlib
 import importlib.util
 import logging
@@ -8,13 +9,14 @@ import os
 import platform
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from ..errors import ProteinBertError, warn
-from ..model import full_fp32
+from ..model import EXACT_GELU, erf_gelu, full_fp32
 from .host import has_cards, has_nvidia_cards, local_rank
 
 log = logging.getLogger(__name__)
@@ -89,6 +91,17 @@ def default_token_budget(device: torch.device) -> int:
     return 8192 if device.type == "cpu" else 65536
 
 
+def window_bytes(device: torch.device) -> int:
+    """How many results to hold before they are written. A card needs enough to fill its batches."""
+    return (32 if device.type == "cpu" else 512) << 20
+
+
+def use_on_this_thread(device: torch.device) -> None:
+    """Each thread has a current card of its own, which starts as the first."""
+    if device.type != "cpu":
+        _backend(device.type).set_device(device.index)
+
+
 def wants_few_shapes(device: torch.device) -> bool:
     """An NPU prepares each operator anew for each shape."""
     return device.type == "npu"
@@ -100,8 +113,8 @@ def free_cached_memory(device: torch.device) -> None:
 
 
 def adam_options(device: torch.device) -> dict[str, Any]:
-    """torch_npu 2.5.1 has no fused Adam, and first-generation chips have no foreach."""
-    return {"fused": True} if device.type in ("cpu", "cuda") else {"foreach": False}
+    """torch_npu 2.5.1 has no fused Adam. Left alone, it takes foreach on the chips that have it."""
+    return {"fused": True} if device.type in ("cpu", "cuda") else {}
 
 
 def distributed_backend(device: torch.device) -> str:
@@ -164,7 +177,25 @@ def _open(kind: str, number: str | None) -> torch.device:
             "devices. Run `proteinbert doctor`, or use --device cpu"
         )
     _backend(kind).set_device(index)
+    if kind == "npu":
+        _try_npu_gelu(torch.device(kind, index))
     return torch.device(kind, index)
+
+
+@functools.cache
+def _try_npu_gelu(device: torch.device) -> None:
+    """Take torch_npu's one kernel in place of the formula's five, if here they give the same."""
+
+    def value_and_slope(gelu: Callable[[Tensor], Tensor]) -> Tensor:
+        x = torch.linspace(-8, 8, 4001).to(device).requires_grad_()
+        y = gelu(x)
+        return torch.stack([y.detach(), *torch.autograd.grad(y.sum(), x)]).cpu()
+
+    # Any failure only means that the formula stays.
+    with contextlib.suppress(Exception), torch.enable_grad(), computing_in("fp32", device):
+        kernel = functools.partial(sys.modules["torch_npu"].npu_gelu, approximate="none")
+        if torch.allclose(value_and_slope(kernel), value_and_slope(erf_gelu), 1e-6, 1e-6):
+            EXACT_GELU["npu"] = kernel
 
 
 def _import_torch_npu() -> None:

@@ -18,6 +18,13 @@ def local_rank() -> int | None:
     return int(os.environ["LOCAL_RANK"]) if several else None
 
 
+def place_in_world() -> tuple[int, int]:
+    """Return this process's rank, and how many processes there are."""
+    if local_rank() is None:
+        return 0, 1
+    return int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+
+
 def is_main() -> bool:
     """Only the main process prints and writes."""
     return local_rank() is None or os.environ["RANK"] == "0"

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Sequence
 from Bio.Data.IUPACData import protein_letters_3to1_extended
 
 from ..errors import ProteinBertError, first_few, warn
-from ..spec.tokens import SeqLen, as_sequence_list, length_problem
+from ..spec.tokens import SeqLen, as_sequence_list, length_problem, most_residues
 
 ALIGNMENT_SAMPLE = 1000  # records, from the top of a file
 
@@ -31,7 +31,6 @@ _UPPER_CASE_CODES = re.compile(rf"(?i:{_CODE}{{3,}})")
 _NOT_A_LETTER = re.compile("[^A-Za-z]")
 _OUTSIDE_VOCABULARY = re.compile("[BZJO]")
 _RARE = re.compile("[BZJOU]", re.IGNORECASE)
-_NUCLEOTIDES = frozenset("ACGTUN")
 _WITHOUT_INSERTIONS = str.maketrans("", "", "abcdefghijklmnopqrstuvwxyz.")
 _AS_PATTERN = str.maketrans(
     "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz", "A" * 26 + "a" * 26
@@ -61,7 +60,7 @@ class SequenceCleaner:
     """
 
     def __init__(self, seq_len: SeqLen, sample: Sequence[str] = ()) -> None:
-        self._seq_len = seq_len
+        self._seq_len, self._longest = seq_len, most_residues(seq_len)
         self.counts: Counter[str] = Counter(gaps=0, other_residues=0, dna_like=0)
         self._n_doubted: Counter[str] = Counter()
         self._doubted: dict[str, list[str]] = defaultdict(list)
@@ -71,22 +70,20 @@ class SequenceCleaner:
 
     def clean(self, text: str, name: str = "the sequence", is_nucleic: bool = False) -> str:
         """Return upper-case residues, without white space, alignment gaps or a final stop."""
-        written = "".join(text.split())
-        is_aligned = False
-        doubts = []
-        if written.isascii() and written.isalpha() and written.isupper() and " " not in text:
-            residues = written  # nearly always, so it is worth a shorter path
+        letters, doubts = text.encode("ascii", "replace").translate(None, b"\t\r\n"), []
+        if letters.isalpha() and letters.isupper():
+            residues = letters.decode()  # nearly always, so it is worth a shorter path
+            n_gaps = 0
         else:
-            is_aligned = any(map(operator.eq, _widths(written), self._aligned_widths))
-            residues = self._residues(text, written, is_aligned)
-            doubts = self._doubts_of_writing(text, residues, is_aligned)
-        if problem := length_problem(len(residues), self._seq_len):
-            raise ProteinBertError(problem)
-        residues = residues.upper()
+            residues, doubts, n_gaps = self._from_any_writing(text)
+        if len(residues) > self._longest:
+            raise ProteinBertError(str(length_problem(len(residues), self._seq_len)))
         doubts += _doubts_of_letters(residues)
         if is_nucleic and "dna_like" not in doubts:
             doubts.append("dna_like")
-        self.counts["gaps"] += written.count("-") + (written.count(".") if is_aligned else 0)
+        if not doubts:
+            return residues
+        self.counts["gaps"] += n_gaps
         self.counts["other_residues"] += len(_OUTSIDE_VOCABULARY.findall(residues))
         self.counts["dna_like"] += "dna_like" in doubts
         for doubt in doubts:
@@ -100,6 +97,14 @@ class SequenceCleaner:
             records = "1 record" if n_records == 1 else f"{n_records} records"
             named = first_few(self._doubted[doubt], n_records)
             warn(f"{source and f'{source}: '}{_DOUBTS[doubt]} ({records}: {named})")
+
+    def _from_any_writing(self, text: str) -> tuple[str, list[str], int]:
+        """Return the residues, the doubts, and the number of gaps, which are always doubted."""
+        written = "".join(text.split())
+        is_aligned = any(map(operator.eq, _widths(written), self._aligned_widths))
+        residues = self._residues(text, written, is_aligned)
+        n_gaps = written.count("-") + (written.count(".") if is_aligned else 0)
+        return residues.upper(), self._doubts_of_writing(text, residues, is_aligned), n_gaps
 
     def _residues(self, text: str, written: str, is_aligned: bool) -> str:
         for problem, pattern in _REFUSED.items():
@@ -175,20 +180,22 @@ def _has_odd_spaces(text: str) -> bool:
 
 
 def _doubts_of_letters(residues: str) -> list[str]:
-    """Find letters that no protein has in such numbers."""
+    """Find letters that no protein has in such numbers. Every record passes here, so be quick."""
     doubts = []
-    letters, n = set(residues), len(residues)
-    if not letters.isdisjoint("BZJO"):
-        doubts.append("other_residues")
-    if 2 * (residues.count("X") + residues.count("U")) >= n:
-        doubts.append("unknown_residues")
-    if n < 200 and _UPPER_CASE_CODES.fullmatch(residues):
+    letters, n = residues.encode(), len(residues)
+    if rare := letters.translate(None, b"ACDEFGHIKLMNPQRSTVWY"):
+        n_unknown = rare.count(b"X") + rare.count(b"U")
+        if n_unknown < len(rare):
+            doubts.append("other_residues")
+        if 2 * n_unknown >= n:
+            doubts.append("unknown_residues")
+    if n < 200 and n % 3 == 0 and _UPPER_CASE_CODES.fullmatch(residues):
         doubts.append("codes")
-    is_nucleic = letters <= _NUCLEOTIDES and (n >= 30 or (n >= 10 and len(letters) >= 3))
-    if is_nucleic or (n >= 30 and sum(map(residues.count, _NUCLEOTIDES)) >= 0.95 * n):
+    n_bases = n - len(letters.translate(None, b"ACGTUN"))
+    if (n >= 30 and n_bases >= 0.95 * n) or (n_bases == n >= 10 and len(set(letters)) >= 3):
         doubts.append("dna_like")
     # One label per residue fills the second half of a record, or all of it.
-    elif n >= 24 and len(set(half := residues[n // 2 :])) <= 9:
+    elif n >= 24 and len(set((half := letters[n // 2 :])[:20])) <= 9 and len(set(half)) <= 9:
         if sum(map(operator.eq, half, half[1:])) >= 0.55 * len(half):
             doubts.append("labels")
     return doubts

@@ -96,16 +96,14 @@ def _check_without_columns(kind: str, options: ReadOptions) -> None:
 def header_id(header: str, number: int, id_from: str | None) -> str:
     if id_from == "number":
         return f"row{number}"
-    return header.strip() if id_from == "header" else next(iter(header.split(maxsplit=1)), "")
+    return header.strip() if id_from == "header" else (header.split(None, 1) or [""])[0]
 
 
 def _fasta_entries(lines: Iterable[str], options: ReadOptions) -> Iterator[Entry]:
     for number, (header, text, problem) in enumerate(_fasta_records(lines), start=1):
-        name, is_nucleic = (
-            header_id(header, number, options.id_from),
-            _NUCLEIC_HEADER.search(header),
-        )
-        entry = Entry(name, text, f"record {number}", problem, is_nucleic=bool(is_nucleic))
+        name = header_id(header, number, options.id_from)
+        is_nucleic = "mol:" in header and bool(_NUCLEIC_HEADER.search(header))
+        entry = Entry(name, text, f"record {number}", problem, "", is_nucleic)
         yield _with_header_fields(entry, header, options) if options.labelled else entry
 
 
@@ -144,7 +142,7 @@ def _fasta_records(lines: Iterable[str]) -> Iterator[tuple[str, str, str | None]
     pieces: list[str] = []
     size = 0
     for number, line in enumerate(map(str.strip, lines), start=1):
-        if not line or line.startswith(_COMMENT_MARKS):
+        if not line or line[0] in _COMMENT_MARKS:
             continue
         residues, starts_record, next_header = line.partition(">")
         pieces.append(residues)

@@ -25,7 +25,9 @@ from .entries import (
     is_spelt_out,
     warn_of_skipped,
 )
+from .parts import Parts
 from .readers import read_entries
+from .seen_ids import SeenIds
 from .variants import as_proteins
 
 _ENOUGH_TO_REFUSE = 100  # invalid records; a huge wrong file is then not read to its end
@@ -45,12 +47,25 @@ class Records:
     marks: list[tuple[str, str]] = field(default_factory=list)  # split and group, with the labels
     layout: Layout | None = None
     rows: list[tuple[Sequence[str], bool]] = field(default_factory=list)  # cells, and if valid
+    # With `parts`, the sequences go there. Without `lists_ids` too, no memory grows with the input.
+    parts: Parts | None = None
+    lists_ids: bool = True
+    n_added: int = 0
+
+    @property
+    def n_valid(self) -> int:
+        return len(self.ids) or self.n_added
 
     def add(self, name: str, residues: str) -> None:
-        self.ids.append(name)
-        self.lengths.append(len(residues))
-        self._spool.write(residues + "\n")
+        self.n_added += 1
         self.sha256.update(f"{residues}\n".encode())
+        if self.lists_ids:
+            self.ids.append(name)
+            self.lengths.append(len(residues))
+        if self.parts:
+            self.parts.add(name, residues)
+        else:
+            self._spool.write(residues + "\n")
 
     def sequences(self) -> Iterator[str]:
         """Each call keeps its own place, so two can be read side by side."""
@@ -73,11 +88,13 @@ def open_records(
     seq_len: SeqLen = "auto",
     skip_invalid: bool = False,
     columns: ReadOptions | None = None,
+    parts: Parts | None = None,
+    lists_ids: bool = True,
 ) -> contextlib.AbstractContextManager[Records]:
     """Read `path` once, so that a pipe works too, and refuse it if a record is invalid."""
     source, options = sequences_path(path), columns or ReadOptions()
     entries = read_entries(source, options)
-    return checked_records(str(source), entries, seq_len, skip_invalid, options)
+    return checked_records(str(source), entries, seq_len, skip_invalid, options, parts, lists_ids)
 
 
 def read_wild_type(source: PathLike) -> str:
@@ -94,29 +111,29 @@ def read_wild_type(source: PathLike) -> str:
 
 @contextlib.contextmanager
 def checked_records(
-    source: str, entries: Iterable[Entry], seq_len: SeqLen, skip_invalid: bool, options: ReadOptions
+    source: str,
+    entries: Iterable[Entry],
+    seq_len: SeqLen,
+    skip_invalid: bool,
+    options: ReadOptions,
+    parts: Parts | None = None,
+    lists_ids: bool = True,
 ) -> Iterator[Records]:
     """Every entry ends up either among the records or in their list of skipped ones."""
-    sample, entries = _look_ahead(as_proteins(source, entries, options, skip_invalid))
+    proteins = as_proteins(source, entries, options, skip_invalid)
+    chunks = iter(lambda: _next_chunk(proteins), [])
+    sample = next(chunks, [])
     cleaner = SequenceCleaner(seq_len, [entry.text for entry in sample if not entry.problem])
-    first_seen: dict[str, tuple[str, int]] = {}  # an id's place, and a hash of its contents
-    repeats = []
+    repeats: list[str] = []
     with tempfile.TemporaryFile("w+", encoding="ascii") as spool:
-        records = Records(spool)
-        for entry in entries:
-            if len(entry.id) > MAX_ID:
-                problem = f"its id has {len(entry.id)} characters, and the limit is {MAX_ID}"
-                entry = entry._replace(id=f"{entry.id[:40]}...", problem=problem)
-            elif entry.id:
-                contents = hash((entry.text.replace("\n", ""), entry.label))
-                place, first_contents = first_seen.setdefault(entry.id, (entry.place, contents))
-                if contents != first_contents:
-                    repeats.append(f"{entry.id[:80]}: {place} and {entry.place}")
-                if place != entry.place:
-                    entry = entry._replace(problem=f"a copy of {place}")
-            _take(entry, records, cleaner, options)
-            if len(repeats if skip_invalid else records.skipped) >= _ENOUGH_TO_REFUSE:
-                break
+        records = Records(spool, parts=parts, lists_ids=lists_ids)
+        with contextlib.closing(SeenIds()) as seen:
+            for entry in _with_ids_checked(itertools.chain([sample], chunks), seen, repeats):
+                _take(entry, records, cleaner, options)
+                if len(repeats if skip_invalid else records.skipped) >= _ENOUGH_TO_REFUSE:
+                    break
+        if parts:
+            parts.end_part()
         _refuse_if_invalid(source, records, repeats, skip_invalid)
         warn_of_skipped(source, records.skipped)
         cleaner.report(source)
@@ -125,10 +142,34 @@ def checked_records(
         yield records
 
 
+def _with_ids_checked(
+    chunks: Iterable[list[Entry]], seen: SeenIds, repeats: list[str]
+) -> Iterator[Entry]:
+    """Mark each copy of an earlier record. Ids that differing records share go to `repeats`."""
+    for chunk in chunks:
+        sightings = [
+            (x.id[: MAX_ID + 1], x.place, hash((x.text.replace("\n", ""), x.label))) for x in chunk
+        ]
+        firsts = seen.first_sightings(sightings)
+        for entry, sighting, first in zip(chunk, sightings, firsts, strict=True):
+            if len(entry.id) > MAX_ID:
+                problem = f"its id has {len(entry.id)} characters, and the limit is {MAX_ID}"
+                entry = entry._replace(id=f"{entry.id[:40]}...", problem=problem)
+            elif first != sighting and entry.id:
+                _, place, contents = first
+                if contents != sighting[2]:
+                    repeats.append(f"{entry.id[:80]}: {place} and {entry.place}")
+                if place != entry.place:
+                    entry = entry._replace(problem=f"a copy of {place}")
+            yield entry
+
+
 def _take(entry: Entry, records: Records, cleaner: SequenceCleaner, options: ReadOptions) -> None:
-    n_before, records.layout = len(records.ids), entry.layout
+    n_before, records.layout = records.n_added, entry.layout
     try:
-        records.add(entry.id, _residues(entry, cleaner))
+        if entry.problem or not entry.id:
+            raise ProteinBertError(entry.problem or "no id")
+        records.add(entry.id, cleaner.clean(entry.text, entry.id, entry.is_nucleic))
         if options.labelled:
             records.labels.append((entry.place, entry.label))
             records.marks.append((entry.split, entry.group))
@@ -137,17 +178,19 @@ def _take(entry: Entry, records: Records, cleaner: SequenceCleaner, options: Rea
     if options.keep_cells:
         if not entry.layout:
             raise ProteinBertError("--keep-columns needs a table, and the input is not one")
-        records.rows.append((entry.cells, len(records.ids) > n_before))
+        records.rows.append((entry.cells, records.n_added > n_before))
 
 
-def _look_ahead(entries: Iterator[Entry]) -> tuple[list[Entry], Iterator[Entry]]:
-    sample, size = [], 0
-    for entry in entries:
-        sample.append(entry)
-        size += len(entry.text) + len(entry.id) + len(entry.label) + sum(map(len, entry.cells))
-        if len(sample) == ALIGNMENT_SAMPLE or size > 10 * MAX_CELL:
+def _next_chunk(entries: Iterator[Entry]) -> list[Entry]:
+    chunk, size = [], 0
+    for entry in itertools.islice(entries, ALIGNMENT_SAMPLE):
+        chunk.append(entry)
+        size += len(entry.text) + len(entry.id) + len(entry.label)
+        if entry.cells:
+            size += sum(map(len, entry.cells)) + len(entry.cells)
+        if size > 10 * MAX_CELL:
             break
-    return sample, itertools.chain(sample, entries)
+    return chunk
 
 
 def _refuse_if_invalid(
@@ -163,18 +206,10 @@ def _refuse_if_invalid(
         )
     if not skip_invalid and len(records.skipped) >= _ENOUGH_TO_REFUSE:
         invalid += f", up to {records.skipped[-1].place}, where checking stopped"
-    elif not records.ids:
+    elif not records.n_valid:
         raise ProteinBertError(f"{source} has no valid records\n{invalid}".rstrip())
     if records.skipped and not skip_invalid:
         raise ProteinBertError(
             f"{source} has invalid records:\n{invalid}\n"
             "Correct them, or pass --skip-invalid to go on without them"
         )
-
-
-def _residues(entry: Entry, cleaner: SequenceCleaner) -> str:
-    if entry.problem:
-        raise ProteinBertError(entry.problem)
-    if not entry.id:
-        raise ProteinBertError("no id")
-    return cleaner.clean(entry.text, entry.id, entry.is_nucleic)

@@ -5,15 +5,15 @@ import io
 import itertools
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO, cast
 
 from xopen import xopen
 
 from ..errors import ProteinBertError, warn
-from ..files.formats import OLD_OFFICE_MAGIC, ZIP_MAGIC
-from ..files.paths import STDIN
+from ..files.formats import HEAD_BYTES, OLD_OFFICE_MAGIC, PARQUET_MAGIC, ZIP_MAGIC, read_head
+from ..files.paths import STDIN, parquet_files
 from .entries import MAX_LINE, ReadOptions
 from .workbook import MAX_WORKBOOK_BYTES, sheet_lines
 
@@ -61,13 +61,23 @@ def decoded(file: IO[bytes], encoding: str | None) -> io.TextIOWrapper:
 
 
 def read_lines(path: Path, columns: ReadOptions) -> Iterator[str]:
-    """Yield the lines of a text file, or of the workbook's sheet that has those columns."""
+    """Yield the lines of a text file, of a Parquet table, or of a workbook's fitting sheet."""
+    if path.is_dir() or (path.is_file() and path != STDIN and _is_parquet(read_head(path))):
+        yield from _parquet_lines(path, parquet_files(path), columns)
+        return
     with open_bytes(path, columns.encoding) as file:
         head = file.peek(len(ZIP_MAGIC))
         if head.startswith(OLD_OFFICE_MAGIC):
             raise ProteinBertError(
                 "it is an .xls workbook, or one with a password: save it as a plain .xlsx"
             )
+        if _is_parquet(head):  # piped or compressed, so it has to be held to be read from its end
+            if len(contents := file.read(MAX_WORKBOOK_BYTES + 1)) > MAX_WORKBOOK_BYTES:
+                raise ProteinBertError(
+                    "Parquet of this size cannot be piped or packed: name the file"
+                )
+            yield from _parquet_lines(path, [contents], columns)
+            return
         if head.startswith(ZIP_MAGIC):
             if columns.encoding:
                 warn(f"{path} is a workbook, so --encoding has no effect on it")
@@ -85,3 +95,16 @@ def read_lines(path: Path, columns: ReadOptions) -> Iterator[str]:
             if len(line) > MAX_LINE:
                 raise ProteinBertError(f"line {number} is past the limit of {MAX_LINE} characters")
             yield line.removeprefix("\ufeff")  # joined files have one mark each
+
+
+def _is_parquet(head: bytes) -> bool:
+    """A table's first name could be PAR1, but text has no NUL byte."""
+    return head.startswith(PARQUET_MAGIC) and b"\0" in head[:HEAD_BYTES]
+
+
+def _parquet_lines(path: Path, sources: Sequence[Path | bytes], how: ReadOptions) -> Iterator[str]:
+    from .parquet_table import parquet_lines  # pyarrow is slow to import
+
+    if how.encoding:
+        warn(f"{path} is Parquet, so --encoding has no effect on it")
+    return parquet_lines(sources)

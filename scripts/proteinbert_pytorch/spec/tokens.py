@@ -24,8 +24,9 @@ MAX_SEQ_LEN = 131_072  # where `auto` puts MAX_RESIDUES
 
 SeqLen = int | Literal["auto", "fit"]
 
-_TOKEN_OF_BYTE = np.full(256, OTHER, dtype=np.int32)
-_TOKEN_OF_BYTE[list(AMINO_ACIDS.encode())] = np.arange(len(AMINO_ACIDS))
+_TOKEN_OF_BYTE = bytes(
+    AMINO_ACIDS.index(letter) if letter in AMINO_ACIDS else OTHER for letter in map(chr, range(256))
+)
 
 
 def as_sequence_list(seqs: Iterable[str]) -> list[str]:
@@ -59,15 +60,17 @@ def tokenize_seqs(seqs: Iterable[str], seq_len: int) -> NDArray[np.int32]:
         [[23, 0, 1, 2, 24, 25]]
     """
     seqs = as_sequence_list(seqs)
-    if any(seq != seq.upper() for seq in seqs):
+    joined, lengths = "".join(seqs), np.fromiter(map(len, seqs), np.int64, len(seqs))
+    if joined != joined.upper():
         warn("lower-case letters become <OTHER>, as in the original; use str.upper() first")
+    if (too_long := lengths > most_residues(seq_len)).any():
+        index = too_long.argmax()
+        raise ProteinBertError(f"sequence {index}: {length_problem(lengths[index], seq_len)}")
     tokens = np.full((len(seqs), seq_len), PAD, dtype=np.int32)
-    for index, (row, seq) in enumerate(zip(tokens, seqs, strict=True)):
-        if problem := length_problem(len(seq), seq_len):
-            raise ProteinBertError(f"sequence {index}: {problem}")
-        row[0] = START
-        row[1 : len(seq) + 1] = _TOKEN_OF_BYTE[list(seq.encode("ascii", "replace"))]
-        row[len(seq) + 1] = END
+    residues = joined.encode("ascii", "replace").translate(_TOKEN_OF_BYTE)
+    tokens[:, :1] = START
+    tokens[:, 1:][np.arange(seq_len - 1) < lengths[:, None]] = np.frombuffer(residues, np.uint8)
+    tokens[np.arange(len(seqs)), lengths + 1] = END
     return tokens
 
 
@@ -83,6 +86,10 @@ def check_seq_len(seq_len: object) -> SeqLen:
         f"seq_len must be auto, fit or a whole number from {ADDED_TOKENS + 1} to {MAX_SEQ_LEN}, "
         f"not {seq_len!r}"
     )
+
+
+def most_residues(seq_len: SeqLen) -> int:
+    return MAX_RESIDUES if isinstance(seq_len, str) else min(seq_len - ADDED_TOKENS, MAX_RESIDUES)
 
 
 def length_problem(n_residues: int, seq_len: SeqLen) -> str | None:

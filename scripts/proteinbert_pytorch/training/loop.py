@@ -102,10 +102,9 @@ class Trainer:
         for part, gradients in lanes.run_lazily(differentiate, losses, n_lanes):
             parts.append(part)
             _add_gradients(trained, gradients)
-        loss = self._total(parts) / len(batch)
         self._world.sum_gradients(trained)
         self._adam.step(self._schedule.lr)
-        return loss
+        return self._total(parts) / len(batch)  # last, since reading it waits for the device
 
     @torch.no_grad()
     def validation_loss(self, objective: Objective) -> float:
@@ -162,7 +161,7 @@ class Trainer:
 
     def _total(self, parts: list[Tensor]) -> float:
         """Add over all processes, so that they all decide alike."""
-        loss = sum(self._world.gather(sum(map(float, parts))))
+        loss = sum(self._world.gather(sum(torch.stack(parts).cpu().tolist() if parts else [])))
         if not math.isfinite(loss):
             raise ProteinBertError(
                 f"the loss became {'NaN' if math.isnan(loss) else 'infinite'} in stage "

@@ -1,7 +1,7 @@
 """The loss of a fine-tuning stage."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -103,6 +103,7 @@ class Supervised:
 
     def losses(self, batch: Sequence[int], *, training: bool) -> Iterator[Tensor]:
         data = self._train if training else self._valid
+        targets = self._on_device([data.targets[i] for i in batch])  # while the device is idle
         parts = self._features([data.seqs[i] for i in batch])
         if training and batch and self._scaling and self._scaling.by_batch:
             groups, pieces = zip(*parts, strict=True)  # a part's own mean would hide its length
@@ -111,7 +112,7 @@ class Supervised:
             if self._scaling:
                 features = self._scaling.apply(features, training)
             logits = self._model.head(F.dropout(features, self._recipe.dropout, training))
-            yield self._loss(logits, [data.targets[batch[member]] for member in members])
+            yield self._loss(logits, torch.cat([targets[member] for member in members]))
 
     def _batches(self, indices: Sequence[int]) -> list[Sequence[int]]:
         size = self._stage.batch_size
@@ -125,31 +126,40 @@ class Supervised:
         rest = {i: seq for i, seq in enumerate(seqs) if seq not in self._cache}
         with_grad = torch.is_grad_enabled() and not self._stage.head_only
 
-        def compute(part: tuple[list[int], int]) -> tuple[list[int], Tensor]:
-            group, n_tokens = part
+        def compute(part: tuple[list[int], Tensor]) -> tuple[list[int], Tensor]:
+            group, tokens = part
             with torch.set_grad_enabled(with_grad):
-                return group, self._compute([seqs[i] for i in group], n_tokens)
+                return group, self._compute([seqs[i] for i in group], tokens)
 
-        parts = self._batcher.by_length(rest, self._stage.seq_len)
+        parts: Iterable[tuple[list[int], Tensor]] = (
+            (group, torch.from_numpy(tokenize_seqs([seqs[i] for i in group], n)).to(self._device))
+            for group, n in self._batcher.by_length(rest, self._stage.seq_len)
+        )
+        if with_grad:  # a step's tokens all go first, so that no copy waits for the device
+            parts = list(parts)
         yield from lanes.run_lazily(compute, parts, self._n_lanes)
 
-    def _compute(self, seqs: list[str], n_tokens: int) -> Tensor:
-        tokens = torch.from_numpy(tokenize_seqs(seqs, n_tokens)).long().to(self._device)
+    def _compute(self, seqs: list[str], tokens: Tensor) -> Tensor:
         with computing_in(self._recipe.precision, self._device):
-            features = self._model.features(tokens, self._stage.seq_len)
+            features = self._model.features(tokens.long(), self._stage.seq_len)
         if not self._model.task.per_residue:
             return features
         return torch.cat([row[1 : len(s) + 1] for row, s in zip(features, seqs, strict=True)])
 
-    def _loss(self, logits: Tensor, targets: list[np.ndarray]) -> Tensor:
+    def _on_device(self, targets: list[np.ndarray]) -> Sequence[Tensor]:
+        if not targets:
+            return []
+        dtype = np.int64 if self._model.task.kind == "categorical" else np.float32
+        joined = torch.from_numpy(np.hstack(targets).astype(dtype)).to(self._device)
+        return joined.split([np.size(target) for target in targets])
+
+    def _loss(self, logits: Tensor, targets: Tensor) -> Tensor:
         task = self._model.task
         if task.kind == "categorical":
-            classes = torch.from_numpy(np.hstack(targets)).to(self._device)
-            total = F.cross_entropy(logits, classes, reduction="sum")
+            total = F.cross_entropy(logits, targets, reduction="sum")
         else:
-            values = torch.from_numpy(np.hstack(targets).astype(np.float32)).to(self._device)
             measure = F.mse_loss if task.kind == "numeric" else F.binary_cross_entropy_with_logits
-            total = measure(logits.flatten(), values, reduction="sum") / task.n_outputs
+            total = measure(logits.flatten(), targets, reduction="sum") / task.n_outputs
         # Keras averages over every position, the padding's zero losses included.
         return total / self._stage.seq_len if task.per_residue else total
 

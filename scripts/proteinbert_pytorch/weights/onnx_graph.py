@@ -96,7 +96,7 @@ class _Network:
     def _conv(self, x: str, name: str, dilation: int) -> str:
         kernel, bias = self._arrays[f"{name}/kernel"], self._arrays[f"{name}/bias"]
         span = (len(kernel) - 1) * dilation
-        geometry = {"kernel_shape": [len(kernel)], "dilations": [dilation], "strides": [1]}
+        geometry: Any = {"kernel_shape": [len(kernel)], "dilations": [dilation], "strides": [1]}
         pads = [span // 2, span - span // 2]
         return self._gelu(self._add("Conv", x, kernel.T, bias, pads=pads, **geometry))
 
@@ -133,7 +133,7 @@ def build_onnx(weights: Weights) -> onnx.ModelProto:
 
     def give(name: str, operator: str, x: str, like: Layer, width: int, **attributes: Any) -> None:
         graph.add(operator, x, output=name, **attributes)
-        shape = ["batch", "seq_len", width] if like.per_residue else ["batch", width]
+        shape: Any = ["batch", "seq_len", width] if like.per_residue else ["batch", width]
         outputs.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, shape))
 
     if head:

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ...errors import ProteinBertError
-from ...files.paths import input_path
+from ...files.paths import table_path
 from .. import options
 from ..running import DONE
 
@@ -121,10 +121,10 @@ def _listed_variants(
         n_proteins = len(records.ids) + len(records.skipped)
         raise ProteinBertError(f"--variants needs an input of one protein, not {n_proteins}")
     entries = variants.listed_entries(texts)
-    if is_file or texts[0].lower().endswith((".csv", ".tsv", ".txt", ".xlsx", ".gz")):
+    if is_file or texts[0].lower().endswith((".csv", ".tsv", ".txt", ".xlsx", ".gz", ".parquet")):
         how = ReadOptions(args.variant_column, encoding=args.variants_encoding or args.encoding)
         try:
-            entries = variants.read_variant_entries(input_path(texts[0], "the variants file"), how)
+            entries = variants.read_variant_entries(table_path(texts[0], "the variants file"), how)
         except ProteinBertError as error:
             message = str(error).replace("--seq-column", "--variant-column")
             raise ProteinBertError(message.replace("--encoding", "--variants-encoding")) from error
