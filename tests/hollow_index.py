@@ -21,6 +21,7 @@ from requests.adapters import HTTPAdapter, Retry
 
 _JSON = "application/vnd.pypi.simple.v1+json"
 _CUDA_REQUIREMENT = re.compile(r"^Requires-Dist: (nvidia|cuda|triton).*\n", re.MULTILINE)
+_OPTIONAL_REQUIREMENT = re.compile(r"^Requires-Dist: (?!nvidia).*\bextra ?==.*\n", re.MULTILINE)
 _SECONDS = 60
 
 
@@ -52,13 +53,13 @@ class HollowIndex:
 
     @contextlib.contextmanager
     def serving(self) -> Iterator[str]:
-        """Yield a URL. URL/ARCH/3.N is the index for that machine."""
+        """Yield a URL. URL/ARCH/3.N/pypi is a machine's index. With cpu for pypi, torch is +cpu."""
         index = self
 
         class Handler(BaseHTTPRequestHandler):
             def do_GET(self) -> None:
-                _, arch, python, project, name = unquote(self.path).split("/")
-                body = index._wheel(project, name) if name else index._page(project, arch, python)
+                _, *machine, project, name = unquote(self.path).split("/")
+                body = index._wheel(project, name) if name else index._page(project, *machine)
                 self.send_response(200)
                 self.send_header("Content-Type", "application/zip" if name else _JSON)
                 self.send_header("Content-Length", str(len(body)))
@@ -76,15 +77,15 @@ class HollowIndex:
                 server.shutdown()
 
     @_once
-    def _page(self, project: str, arch: str, python: str) -> bytes:
+    def _page(self, project: str, arch: str, python: str, build: str) -> bytes:
         # pip makes the real choice. Leaving out what it would surely reject saves most of its time.
         maybe = re.compile(rf"-(cp{python.replace('.', '')}|abi3|none)-(any|.*linux.*{arch})\.whl")
         files = []
         for name, file in self.wheels(project).items():
             if maybe.search(name):
                 kept = {key: file[key] for key in ("requires-python", "yanked") if key in file}
-                names = {name, re.sub(r"^(torch-[\d.]+)-", r"\1+cpu-", name)}
-                files += [{"filename": each, "url": each, "hashes": {}, **kept} for each in names]
+                shown = re.sub(r"^(torch-[\d.]+)-", r"\1+cpu-", name) if build == "cpu" else name
+                files.append({"filename": shown, "url": shown, "hashes": {}, **kept})
         return json.dumps(
             {"meta": {"api-version": "1.0"}, "name": project, "files": files}
         ).encode()
@@ -92,6 +93,8 @@ class HollowIndex:
     @_once
     def _wheel(self, project: str, name: str) -> bytes:
         metadata = self._metadata(project, name.replace("+cpu", ""))
+        # Only CUDA's libraries are ever asked for as extras, and pip is slow to read the others.
+        metadata = _OPTIONAL_REQUIREMENT.sub("", metadata)
         if "+cpu" in name:
             metadata = _CUDA_REQUIREMENT.sub("", metadata)
             metadata = re.sub(r"^Version: \S+", r"\g<0>+cpu", metadata, count=1, flags=re.MULTILINE)

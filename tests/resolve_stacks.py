@@ -9,9 +9,11 @@ requirements, stands in. That checks every other package, but not that the +cpu 
 """
 
 import argparse
+import contextlib
 import os
 import re
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -48,13 +50,27 @@ def targets(*, also_paired: bool) -> Iterator[Target]:
             yield Target(build.arch, python, build.glibc, None, build.torch)
 
 
-def resolve(target: Target, index_url: str) -> str | None:
+@contextlib.contextmanager
+def recent_pip() -> Iterator[str]:
+    """Yield its folder. It resolves twice as fast as the pip that comes with Python 3.11."""
+    with tempfile.TemporaryDirectory() as folder:
+        install = [sys.executable, "-m", "pip", "install", "--quiet", "--compile", "pip>=26"]
+        subprocess.run([*install, "--target", folder], check=True)
+        yield folder
+
+
+def resolve(target: Target, index_url: str, pip_folder: str = "") -> str | None:
     """Return pip's complaint, if it has one."""
     environment = {name: value for name, value in os.environ.items() if not name.startswith("PIP_")}
-    environment |= {"PIP_CONFIG_FILE": os.devnull, "no_proxy": "127.0.0.1"}
+    environment |= {
+        "PIP_CONFIG_FILE": os.devnull,
+        "no_proxy": "127.0.0.1",
+        "PYTHONPATH": pip_folder,
+    }
+    build = "cpu" if target.packages[0].endswith("+cpu") else "pypi"
     with tempfile.TemporaryDirectory() as folder:
         command = [*pip_command(target, "download"), "--dest", folder, "--no-cache-dir"]
-        command += ["--index-url", f"{index_url}/{target.arch}/{target.python}"]
+        command += ["--index-url", f"{index_url}/{target.arch}/{target.python}/{build}"]
         command += ["--disable-pip-version-check", "--timeout", "180"]
         command += ["-r", str(BUNDLE / "requirements.txt"), *target.packages, *BUILD_TOOLS]
         done = subprocess.run(command, capture_output=True, text=True, env=environment)
@@ -96,8 +112,8 @@ def main() -> int:
     for wheel in missing:
         print(f"NO WHEEL  {wheel}")
     chosen, n_failed = list(targets(also_paired=args.all)), 0
-    with index.serving() as url, ThreadPoolExecutor(_AT_ONCE) as pool:
-        complaints = pool.map(lambda target: resolve(target, url), chosen)
+    with recent_pip() as pip, index.serving() as url, ThreadPoolExecutor(_AT_ONCE) as pool:
+        complaints = pool.map(lambda target: resolve(target, url, pip), chosen)
         for target, complaint in zip(chosen, complaints, strict=True):
             print(f"{'FAILED' if complaint else 'resolved':10}{describe(target)}", flush=True)
             if complaint:

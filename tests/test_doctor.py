@@ -214,12 +214,13 @@ def _misbehave(operator, args, kwargs):
 
 
 @needs_simulated_npu
+@pytest.mark.thorough
 def test_a_library_that_fails_after_torch_npu_and_the_first_layer_that_differs(tmp_path):
     report = on_simulated_npu(tmp_path, NO_ROOM + WRONG_ERF, "Ascend910B3")
     assert "scikit-learn does not load" in report["libraries"]["detail"]
     assert "LD_PRELOAD" in report["libraries"]["detail"]
     assert report["parity"]["status"] == "problem"
-    assert report["first_differing_layer"].endswith("-block1")
+    assert report["first_differing_layer"] == "dense-global-input"  # the first with a GELU
 
 
 @needs_simulated_npu

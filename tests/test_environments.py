@@ -146,6 +146,8 @@ def test_conda_keeps_it_too_and_only_lifts_a_numpy_that_is_too_old(box):
     assert "too old to keep" in box.set_up("--conda", CONDA_PREFIX=str(box.image)).ok().err
     assert {"torch==2.6.0", "numpy==1.26.4"} <= set(box.asked_of_pip)
     assert "torch-npu==2.7.1" not in box.asked_of_pip and box.environments() == []
+    box.set_up("--conda", "--device", "cpu", CONDA_PREFIX=str(box.image)).ok()
+    assert "torch==2.6.0" in box.asked_of_pip
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import sys
 from dataclasses import replace
 
 import pytest
+import requests
 
 import resolve_stacks
 from helpers import ROOT, run
@@ -37,6 +38,14 @@ def test_a_promise_without_a_wheel_is_found(index, monkeypatch):
         "torch_npu 2.6.0, aarch64, Python 3.11",
         "torch_npu 2.8.0, x86_64, Python 3.12",
     ]
+
+
+def test_the_stand_in_for_the_cpu_build_is_offered_only_where_it_is_asked_for(index, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with index.serving() as url:
+        real, stand_in = (requests.get(f"{url}/x86_64/3.11/{b}/torch/") for b in ("pypi", "cpu"))
+    assert "torch-2.7.1-" in real.text and "+cpu" not in real.text
+    assert "torch-2.7.1+cpu-" in stand_in.text
 
 
 @pytest.mark.thorough

@@ -42,7 +42,9 @@ def plan(
         "kept_folders": [],
     }
     needed_cards = cards if device.startswith("cuda") else []
-    if keep_torch or (image_python and found and not torch_npu and not packed):
+    # Trying the CPU must not cost an image its torch_npu either.
+    may_keep = image_python and (found or kind == "cpu") and not torch_npu and not packed
+    if keep_torch or may_keep:
         if kept := _kept(image_python, found, insist=keep_torch):
             return chosen | {
                 "stack": f"{chosen['stack']}; keeping {kept}",
