@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
-"""Time this port against the official package and a plain PyTorch port, on the CPU.
+"""Time this port against the official package, ONNX Runtime and plain PyTorch, on the CPU.
 
 All run the seeded weights, after a warm-up, in turns, and their embeddings must agree. The others
 get their best batch size, and the port its defaults. It prints a JSON line for each kind of work.
-It needs `bash setup.sh`, `bash setup.sh --reference` and an otherwise idle machine.
+It needs what `bash tests/run.sh` installs, and an otherwise idle machine.
 
 example:
   .venv/bin/python benchmarks/speed.py --data-dir protein_benchmarks --only signalP step
@@ -40,7 +40,13 @@ from workloads import LAST_LAYER, distinct_proteins, folded_flops
 HERE = Path(__file__).resolve().parent
 REFERENCE_PYTHON = HERE.parent / ".venv-tf" / "bin" / "python"
 WORKS = ("signalP", "ProFET", "500", "fit", "step", "recipe", "start")
-BATCH_SIZES = (4, 8, 16, 32, 64)
+BATCH_SIZES = (2, 4, 8, 16, 32, 64)
+# ONNX Runtime has no such setting.
+AVX2 = {
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+}
 
 
 def rates(seconds: dict[str, list[float]], amount: int) -> dict[str, Any]:
@@ -68,8 +74,8 @@ def embedding(
     sides: dict[str, Ask], sizes: dict[str, int], seqs: list[str], rule: SeqLen, rounds: int
 ) -> dict[str, Any]:
     runs = {name: partial(sides[name], batch_size=size) for name, size in sizes.items()}
-    runs["port"] = partial(sides["port"])
-    if has_precision("bf16", torch.device("cpu")):
+    runs |= {name: partial(sides[name]) for name in ("folded", "port")}
+    if has_precision("bf16", torch.device("cpu")) and "ONEDNN_MAX_CPU_ISA" not in os.environ:
         runs["port bf16"] = partial(sides["port"], precision="bf16")
     runs = {name: partial(run, seqs=seqs, seq_len=rule) for name, run in runs.items()}
     warm_ups = {name: run("embed")["result"] for name, run in runs.items()}
@@ -113,15 +119,18 @@ def first_embedding(folder: Path, seq: str, rounds: int) -> dict[str, Any]:
 def results(args: argparse.Namespace, sides: dict[str, Ask], folder: Path) -> Iterator[Any]:
     signal = [s for s in distinct_proteins(args.data_dir, "signalP_binary") if len(s) == 70]
     mixed = distinct_proteins(args.data_dir, "ProFET_NP_SP_Cleaved")
-    rivals = [name for name in sides if name != "port"]
+    rivals = [name for name in sides if name not in ("folded", "port")]
     padded = {}
     if {"signalP", "ProFET", "500"}.intersection(args.only):
-        padded = {n: best_batch_size(sides[n], signal[:64], 512) for n in ("official", "plain")}
+        padded = {
+            n: best_batch_size(sides[n], signal[:64], 512) for n in ("official", "plain", "onnx")
+        }
     for work in args.only:
         if work == "signalP":
             yield embedding(sides, padded, signal[:384], "auto", args.rounds)
         elif work == "ProFET":
-            yield embedding(sides, padded, mixed[:192], "auto", args.rounds)
+            sizes = {name: size for name, size in padded.items() if name != "onnx"}
+            yield embedding(sides, sizes, mixed[:192], "auto", args.rounds)
         elif work == "500":
             cut = list(dict.fromkeys(seq[:500] for seq in mixed if len(seq) >= 500))
             yield embedding(sides, padded, cut[:192], "auto", args.rounds)
@@ -129,8 +138,8 @@ def results(args: argparse.Namespace, sides: dict[str, Ask], folder: Path) -> It
             sizes = {name: best_batch_size(sides[name], signal[:128], "fit") for name in rivals}
             yield embedding(sides, sizes, signal[:1024], "fit", args.rounds)
         elif work == "step":
-            three = {name: sides[name] for name in ("official", "plain", "port")}
-            yield training(three, "steps", args.rounds, data_dir=args.data_dir, n_records=128)
+            four = {name: sides[name] for name in ("official", "plain", "folded", "port")}
+            yield training(four, "steps", args.rounds, data_dir=args.data_dir, n_records=128)
         elif work == "recipe":
             two = {name: sides[name] for name in ("official", "port")}
             yield training(two, "recipe", args.rounds, data_dir=args.data_dir, n_records=128)
@@ -141,7 +150,9 @@ def results(args: argparse.Namespace, sides: dict[str, Ask], folder: Path) -> It
 def benchmark(args: argparse.Namespace) -> int:
     # TensorFlow leaves oneDNN off on older CPUs, and is then slower than it could be.
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
-    pythons = {"official": str(REFERENCE_PYTHON), "plain": sys.executable, "port": sys.executable}
+    os.environ.update(AVX2 if args.avx2 else {})
+    pythons = {"official": str(REFERENCE_PYTHON)}
+    pythons |= dict.fromkeys(("plain", "onnx", "folded", "port"), sys.executable)
     pythons |= {"multimolecule": args.multimolecule} if args.multimolecule else {}
     print(json.dumps({"best_convolution_gflops": round(best_convolution_gflops())}), flush=True)
     with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as stack:
@@ -162,6 +173,7 @@ if __name__ == "__main__":
     parser = make_parser(__doc__)
     parser.add_argument("--data-dir", metavar="DIR", required=True, help="the benchmarks' folder")
     parser.add_argument("--only", nargs="+", choices=WORKS, default=WORKS, help="default: all")
+    parser.add_argument("--avx2", action="store_true", help="do without AVX-512")
     parser.add_argument("--rounds", type=positive_int, default=5, help="default: 5")
     parser.add_argument(
         "--multimolecule", metavar="PYTHON", help="an environment that has it, to time it at `fit`"

@@ -15,7 +15,8 @@ from helpers import assert_equal_in_fp32, protein
 from proteinbert_pytorch.model import Conv
 from proteinbert_pytorch.parity.tolerance import TOLERANCES, difference
 from proteinbert_pytorch.runtime.fast_cpu import swap
-from proteinbert_pytorch.runtime.fast_cpu.layers import FusedConv, SpectralConv, rounded_up
+from proteinbert_pytorch.runtime.fast_cpu.convolutions import SpectralConv
+from proteinbert_pytorch.runtime.fast_cpu.layers import FusedConv, rounded_up
 from proteinbert_pytorch.spec.tokens import tokenize_seqs
 from proteinbert_pytorch.training.loop import Trainer
 from proteinbert_pytorch.training.recipe import Recipe

@@ -78,9 +78,9 @@ def test_probe_first_keeps_the_better_on_validation(probe, lr, kept):
         seqs, _ = toy_tasks.labelled(*NUMERIC, n_records, seed)
         return seqs, [seq.count("KD") - seq.count("DK") for seq in seqs]
 
-    train, valid = labelled(300, 1), labelled(100, 2)
+    train, valid = labelled(800, 1), labelled(100, 2)
     report = probe(
-        train, valid=valid, recipe="probe-first", lr=lr, max_epochs=6, batch_size=16, dropout=0
+        train, valid=valid, recipe="probe-first", lr=lr, max_epochs=4, dropout=0
     )
     assert report["kept"] == kept and report["valid"]["score"] == max(
         filter(None, report["validation_scores"].values())

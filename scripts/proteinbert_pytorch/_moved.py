@@ -72,7 +72,7 @@ MOVED: dict[str, list[str]] = {
     "fast_cpu.fused": ["runtime.fast_cpu.layers"],
     "fast_cpu.lanes": ["runtime.fast_cpu.lanes"],
     "fast_cpu.shapes": ["runtime.fast_cpu.layers"],
-    "fast_cpu.spectral": ["runtime.fast_cpu.layers"],
+    "fast_cpu.spectral": ["runtime.fast_cpu.convolutions"],
     "fast_cpu.subnormals": ["runtime.fast_cpu.subnormals"],
     "fast_cpu.swap": ["runtime.fast_cpu.swap"],
     "fast_cpu.trainable": ["runtime.fast_cpu.layers"],

@@ -70,7 +70,8 @@ class SequenceCleaner:
 
     def clean(self, text: str, name: str = "the sequence", is_nucleic: bool = False) -> str:
         """Return upper-case residues, without white space, alignment gaps or a final stop."""
-        letters, doubts = text.encode("ascii", "replace").translate(None, b"\t\r\n"), []
+        letters = text.encode("ascii", "replace").translate(None, b"\t\r\n")
+        doubts: list[str] = []
         if letters.isalpha() and letters.isupper():
             residues = letters.decode()  # nearly always, so it is worth a shorter path
             n_gaps = 0

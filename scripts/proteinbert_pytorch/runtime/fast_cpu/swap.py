@@ -18,12 +18,11 @@ from ...model import (
     is_untouched,
 )
 from ..device import computing_in, has_precision
+from .convolutions import TILE, LookupConv, SpectralConv
 from .layers import (
-    TILE,
     FusedAttention,
     FusedConv,
     FusedDense,
-    SpectralConv,
     TrainableAttention,
     TrainableDense,
 )
@@ -31,6 +30,7 @@ from .layers import (
 WORTH_IT_FROM = 20_000  # positions; laying out the weights costs about as much as 2,000 of them
 
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
+_CONVOLUTIONS = ("narrow_conv", "wide_conv")
 
 M = TypeVar("M", bound=nn.Module)
 Model = TypeVar("Model", bound=ProteinBERT)
@@ -80,6 +80,10 @@ def faster(model: Model, precision: str) -> Model:
         for block in stand_in.blocks:
             for name, layer in list(block.named_children()):
                 setattr(block, name, _faster_layer(layer, _DTYPES[precision]))
+        first, vectors = stand_in.blocks[0], model.embedding_seq_input.weight
+        if precision == "fp32" and _suits_lookups(model):
+            for name in _CONVOLUTIONS:
+                setattr(first, name, LookupConv(getattr(model.blocks[0], name), vectors))
     return stand_in
 
 
@@ -87,6 +91,9 @@ def faster_to_train(model: Model) -> Model:
     """In fp32. It shares the parameters of `model`, so training one trains both."""
     stand_in = _with_own_blocks(model)
     for block in stand_in.blocks:
+        for name in _CONVOLUTIONS:
+            if _suits_spectra(conv := getattr(block, name)):
+                setattr(block, name, SpectralConv(conv, trainable=True))
         block.seq_dense = TrainableDense(cast(Dense, block.seq_dense))
         block.global_attention = TrainableAttention(cast(GlobalAttention, block.global_attention))
     return stand_in
@@ -98,10 +105,22 @@ def _faster_layer(layer: nn.Module, dtype: torch.dtype) -> nn.Module:
     if type(layer) is GlobalAttention:
         return FusedAttention(layer, dtype)
     if type(layer) is Conv and layer.kernel_size[0] % 2:
-        # bf16 is too coarse for spectra, and short kernels gain nothing from them.
-        suits_spectra = dtype == torch.float32 and 5 < layer.kernel_size[0] <= TILE // 2
-        return SpectralConv(layer) if suits_spectra else FusedConv(layer, dtype)
+        if dtype == torch.float32 and _suits_spectra(layer):  # bf16 is too coarse for spectra
+            return SpectralConv(layer)
+        return FusedConv(layer, dtype)
     return layer
+
+
+def _suits_spectra(conv: Conv) -> bool:
+    (taps,) = conv.kernel_size
+    return taps % 2 == 1 and 5 < taps <= TILE // 2  # short kernels gain nothing
+
+
+def _suits_lookups(model: ProteinBERT) -> bool:
+    embedding, first = model.embedding_seq_input, model.blocks[0]
+    are_odd = all(getattr(first, name).kernel_size[0] % 2 for name in _CONVOLUTIONS)
+    are_distinct = len(embedding.weight[:, 0].unique()) == len(embedding.weight)
+    return are_odd and are_distinct and embedding.max_norm is None
 
 
 def _with_own_blocks(model: Model) -> Model:
