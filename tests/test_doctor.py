@@ -206,6 +206,11 @@ class NoRoom:
             raise ImportError("libgomp.so.1: cannot allocate memory in static TLS block")
 sys.meta_path.insert(0, NoRoom())
 """
+FP16_PRODUCTS = """
+def _misbehave(operator, args, kwargs):
+    if operator in (aten.convolution.default, aten.mm.default, aten.bmm.default):
+        args[:2] = [operand.half().float() for operand in args[:2]]
+"""
 WRONG_ERF = """
 def _misbehave(operator, args, kwargs):
     if operator is aten.erf.default:
@@ -226,7 +231,7 @@ def test_a_library_that_fails_after_torch_npu_and_the_first_layer_that_differs(t
 @needs_simulated_npu
 @pytest.mark.thorough
 def test_a_chip_without_fp32_is_named_and_passes_at_its_own_tolerance(tmp_path):
-    report = on_simulated_npu(tmp_path, "", "Ascend910ProB")
+    report = on_simulated_npu(tmp_path, FP16_PRODUCTS, "Ascend910ProB")
     assert (report["chip"], report["computed_precision"]) == ("Ascend910ProB", "fp16")
     statuses = [report[name]["status"] for name in ("device", "parity", "training")]
     assert statuses == ["warning", "ok", "ok"]
