@@ -308,7 +308,9 @@ install_weights() {
     echo "$report"
     # The TensorFlow side reads the pickle, but only the published file may carry its name.
     local copy=$models_dir/supplied.pkl
-    [[ $report != *'"weights_origin": "published"'* ]] || copy=$published_pickle
+    if [[ $report == *'"weights_origin": "published"'* && ${weights,,} != *.safetensors ]]; then
+      copy=$published_pickle
+    fi
     cp -- "$weights" "$copy.partial"
     mv "$copy.partial" "$copy"
   elif [[ -f $converted ]]; then

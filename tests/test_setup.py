@@ -1,12 +1,14 @@
 """setup.sh, in a copy of the bundle whose path has a space in it."""
 
 import os
+from dataclasses import replace
 
 import h5py
 import pytest
 
 from helpers import copy_bundle, environment_with_requirements, run
 from proteinbert_pytorch.weights import published
+from proteinbert_pytorch.weights.safetensors_file import write_safetensors
 
 
 @pytest.fixture(scope="module")
@@ -53,6 +55,17 @@ def test_a_local_file_becomes_the_default_and_a_rerun_keeps_it(bundle, small_pic
     assert "NOT the published weights" in first.out
     run("bash", script, "--no-download", "--require-weights").ok()
     assert example_origin(bundle) == "file small.pkl"
+
+
+@pytest.mark.thorough
+def test_an_export_of_the_published_weights_does_not_take_their_name(
+    bundle, small_weights, tmp_path
+):
+    exported = tmp_path / "model.safetensors"
+    write_safetensors(replace(small_weights, origin="published"), exported)
+    run("bash", bundle / "setup.sh", "--weights", exported).ok()
+    assert example_origin(bundle) == "published"
+    assert not published.pickle_path().exists()
 
 
 @pytest.mark.parametrize(
