@@ -1,8 +1,10 @@
 """The faster CPU layers, against the plain ones."""
 
+import copy
 import platform
 from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -15,7 +17,7 @@ from helpers import assert_equal_in_fp32, protein
 from proteinbert_pytorch.model import Conv
 from proteinbert_pytorch.parity.tolerance import TOLERANCES, difference
 from proteinbert_pytorch.runtime.fast_cpu import swap
-from proteinbert_pytorch.runtime.fast_cpu.convolutions import SpectralConv
+from proteinbert_pytorch.runtime.fast_cpu.convolutions import LookupConv, SpectralConv
 from proteinbert_pytorch.runtime.fast_cpu.layers import FusedConv, rounded_up
 from proteinbert_pytorch.spec.tokens import tokenize_seqs
 from proteinbert_pytorch.training.loop import Trainer
@@ -35,7 +37,26 @@ def test_both_faster_convolutions_equal_the_plain_one(taps, dilation, n_proteins
     torch.manual_seed(0)
     conv, seq = Conv(8, 8, taps, dilation=dilation), torch.randn(n_proteins, length, 8)
     assert_equal_in_fp32(SpectralConv(conv)(seq), conv(seq))
+    with mock.patch("torch.backends.cpu.get_cpu_capability", return_value="AVX2"):
+        assert_equal_in_fp32(SpectralConv(conv)(seq), conv(seq))
     assert_equal_in_fp32(FusedConv(conv, torch.float32)(seq), conv(seq))
+
+
+@given(taps=st.sampled_from([1, 3, 9]), dilation=st.integers(1, 6), length=st.integers(1, 60))
+@torch.no_grad()
+def test_the_look_up_equals_the_first_convolution(taps, dilation, length):
+    torch.manual_seed(0)
+    conv, vectors = Conv(8, 8, taps, dilation=dilation), torch.randn(26, 8)
+    seq = vectors[torch.randint(26, (3, length))]
+    assert_equal_in_fp32(LookupConv(conv, vectors)(seq), conv(seq))
+
+
+@torch.no_grad()
+def test_tokens_that_the_look_up_could_not_tell_apart_are_convolved(small_model):
+    model = copy.deepcopy(small_model)
+    model.embedding_seq_input.weight[:, 0] = 1
+    tokens = torch.from_numpy(tokenize_seqs([protein(30)], 32)).long()
+    assert_equal_in_fp32(swap.faster(model, "fp32").embeddings(tokens), model.embeddings(tokens))
 
 
 def test_the_layers_for_training_give_the_plain_gradients(small_model):
@@ -98,6 +119,7 @@ def test_long_jobs_take_them_and_give_the_same(small_model, per_residue, monkeyp
     seqs, swapped = [protein(n, n) for n in range(1, 700, 9)], []
     state = {name: value.clone() for name, value in small_model.state_dict().items()}
     faster = swap.faster
+    monkeypatch.setattr(swap, "NARROWEST", small_model.config.d_seq)
     monkeypatch.setattr(swap, "faster", lambda *given: swapped.append(1) or faster(*given))
 
     def embed(seqs):
@@ -108,3 +130,11 @@ def test_long_jobs_take_them_and_give_the_same(small_model, per_residue, monkeyp
     assert_equal_in_fp32(embed(seqs), alone)
     assert swapped
     torch.testing.assert_close(small_model.state_dict(), state, rtol=0, atol=0)
+
+
+def test_narrow_networks_and_small_batches_keep_the_plain_layers(small_model, monkeypatch):
+    monkeypatch.setattr(swap, "faster", lambda *_: pytest.fail("they would be slower"))
+    seqs = [protein(300, seed) for seed in range(100)]
+    assert len(proteinbert.embed(small_model, seqs)) == len(seqs)
+    monkeypatch.setattr(swap, "NARROWEST", small_model.config.d_seq)
+    assert len(proteinbert.embed(small_model, seqs, batch_tokens=1000)) == len(seqs)

@@ -79,9 +79,7 @@ def test_probe_first_keeps_the_better_on_validation(probe, lr, kept):
         return seqs, [seq.count("KD") - seq.count("DK") for seq in seqs]
 
     train, valid = labelled(800, 1), labelled(100, 2)
-    report = probe(
-        train, valid=valid, recipe="probe-first", lr=lr, max_epochs=4, dropout=0
-    )
+    report = probe(train, valid=valid, recipe="probe-first", lr=lr, max_epochs=4, dropout=0)
     assert report["kept"] == kept and report["valid"]["score"] == max(
         filter(None, report["validation_scores"].values())
     )

@@ -110,7 +110,8 @@ class Embedder:
             few_shapes=wants_few_shapes(self._device),
         )
         self._most_positions = self._batcher.token_budget  # halved when memory runs out
-        self._positions_seen = 0
+        self._positions_seen = 0  # in batches that the faster layers would suit
+        self._fast_model = model
 
     def stream(
         self, seqs: Iterable[str], on_progress: Callable[[int], object] = lambda n_done: None
@@ -229,10 +230,11 @@ class Embedder:
 
     def _speed_up_for(self, work: list[_Work]) -> None:
         if self._positions_seen < swap.WORTH_IT_FROM:
-            self._positions_seen += sum(map(self._positions, work))
+            sizes = map(self._positions, work)
+            self._positions_seen += sum(size for size in sizes if swap.pays(self._model, size))
             is_worth_it = self._positions_seen >= swap.WORTH_IT_FROM
             if is_worth_it and swap.applies_to(self._model, self._precision):
-                self._model = swap.faster(self._model, self._precision)
+                self._fast_model = swap.faster(self._model, self._precision)
 
     def _run_all(self, work: list[_Work]) -> Iterator[list[tuple[list[str], Tensor]]]:
         # A protein past the whole budget runs alone, so that two titins take the memory of one.
@@ -267,8 +269,9 @@ class Embedder:
 
     @torch.no_grad()
     def _run(self, work: _Work) -> Tensor:
+        model = self._fast_model if swap.pays(self._model, self._positions(work)) else self._model
         with computing_in(self._precision, self._device):
-            layers = self._model.encode(
+            layers = model.encode(
                 work.tokens.long(),
                 seq_len=work.seq_len,
                 layers=self.layer_names,

@@ -75,11 +75,12 @@ class Supervised:
         self._n_lanes = lanes.count_for(model)
         self._train = that_fit(splits.train, stage.seq_len, "training")
         self._valid = that_fit(splits.valid, stage.seq_len, "validation")
+        self._fast_model = model
         if swap.applies_to(model, recipe.precision):
             if stage.head_only:  # the layers that it swaps are frozen
-                self._model = swap.faster(model, recipe.precision)
+                self._fast_model = swap.faster(model, recipe.precision)
             elif recipe.precision == "fp32":
-                self._model = swap.faster_to_train(model)
+                self._fast_model = swap.faster_to_train(model)
         self._cache: dict[str, Tensor] = {}
         if stage.head_only:
             self._fill_cache(world)
@@ -140,8 +141,10 @@ class Supervised:
         yield from lanes.run_lazily(compute, parts, self._n_lanes)
 
     def _compute(self, seqs: list[str], tokens: Tensor) -> Tensor:
+        positions = len(tokens) * self._batcher.row_positions(tokens.shape[1], self._stage.seq_len)
+        model = self._fast_model if swap.pays(self._model, positions) else self._model
         with computing_in(self._recipe.precision, self._device):
-            features = self._model.features(tokens.long(), self._stage.seq_len)
+            features = model.features(tokens.long(), self._stage.seq_len)
         if not self._model.task.per_residue:
             return features
         return torch.cat([row[1 : len(s) + 1] for row, s in zip(features, seqs, strict=True)])

@@ -2,11 +2,14 @@
 
 import functools
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+
+from .layers import gelu_in_place, rounded_up
 
 TILE = 32
 
@@ -18,7 +21,7 @@ class _Transforms(NamedTuple):
 
 
 class _Tiling(NamedTuple):
-    rows: Tensor  # which input row each place in a tile holds; all tiles' first places come first
+    rows: Tensor  # which input row each place in a tile holds
     zeros: Tensor  # the places that are padding
     outputs: Tensor  # where each output row is, among the tiles' outputs
 
@@ -35,24 +38,54 @@ class SpectralConv(nn.Module):
         super().__init__()
         self.plain = conv
         self._transforms = _transforms(conv.kernel_size[0])
-        self._kernels = None if trainable else self._kernel_spectra().detach()
+        self._multiply: Callable[[Tensor], Tensor] | None = None
+        if not trainable:
+            self._multiply = _fixed_product(self._kernel_spectra().detach())
 
     def forward(self, seq: Tensor) -> Tensor:
         (n_proteins, length, width), conv = seq.shape, self.plain
         tiling = _tiling(n_proteins, length, conv.kernel_size[0], conv.dilation[0])
-        kernels = self._kernel_spectra() if self._kernels is None else self._kernels
+        multiply = self._multiply or functools.partial(_product, self._kernel_spectra())
         tiles = seq.flatten(0, 1).index_select(0, tiling.rows).index_fill_(0, tiling.zeros, 0)
-        spectra = self._transforms.of_tiles @ tiles.view(TILE, -1)
-        products = spectra.view(len(kernels), -1, width) @ kernels
-        outputs = self._transforms.back @ products.flatten(1)
+        spectra = _each_tile(self._transforms.of_tiles, tiles.view(-1, TILE, width))
+        outputs = _each_tile(self._transforms.back, multiply(spectra))
         rows = outputs.view(-1, width).index_select(0, tiling.outputs)
         assert conv.bias is not None
-        return F.gelu(rows.add_(conv.bias)).view(seq.shape)
+        return gelu_in_place(rows.add_(conv.bias)).view(seq.shape)
 
     def _kernel_spectra(self) -> Tensor:
         """(products, channels in, channels out)"""
         by_tap = self.plain.weight.permute(2, 1, 0)
         return (self._transforms.of_taps @ by_tap.flatten(1)).unflatten(1, by_tap.shape[1:])
+
+
+def _each_tile(transform: Tensor, tiles: Tensor) -> Tensor:
+    """One small product a tile stays in the cache, where one wide product for all does not."""
+    return transform.expand(len(tiles), -1, -1).bmm(tiles)
+
+
+def _product(kernels: Tensor, spectra: Tensor) -> Tensor:
+    """(products, in, out) and (tiles, products, in) to (tiles, products, out)."""
+    return spectra.transpose(0, 1).bmm(kernels).transpose(0, 1)
+
+
+def _fixed_product(kernels: Tensor) -> Callable[[Tensor], Tensor]:
+    """With AVX-512, it is faster as oneDNN's grouped convolution. With AVX2 that can be slower."""
+    if torch.backends.cpu.get_cpu_capability() != "AVX512":
+        return functools.partial(_product, kernels)
+    geometry = [0, 0], [1, 1], [1, 1], len(kernels)
+    by_output = kernels.transpose(1, 2).flatten(0, 1)[:, :, None, None]
+    typical = [1, len(by_output), 1, 128]
+    laid_out = torch.ops.mkldnn._reorder_convolution_weight(by_output, *geometry, typical)
+
+    def multiply(spectra: Tensor) -> Tensor:
+        image = spectra.view(1, 1, len(spectra), -1).permute(0, 3, 1, 2)
+        output = torch.ops.mkldnn._convolution_pointwise(
+            image, laid_out, None, *geometry, "none", [], ""
+        )
+        return output.permute(0, 2, 3, 1).reshape(spectra.shape)
+
+    return multiply
 
 
 def _transforms(taps: int) -> _Transforms:
@@ -78,12 +111,11 @@ def _tiling(n_proteins: int, length: int, taps: int, dilation: int) -> _Tiling:
     positions = torch.arange(length)
     strands = torch.arange(n_proteins)[:, None] * dilation + positions % dilation
     starts = (strands * (gap + strand) + positions // dilation).flatten()  # of each row's window
-    n_tiles = int(starts.max()) // step + 1
+    n_tiles = rounded_up(int(starts.max()) // step + 1, 4)
     line = torch.full((n_tiles * step + taps - 1,), -1)
     line[starts + gap] = torch.arange(len(starts))
-    rows = line.unfold(0, TILE, step).T.flatten()
-    outputs = starts % step * n_tiles + starts // step
-    return _Tiling(rows.clamp(min=0), (rows < 0).nonzero().flatten(), outputs)
+    rows = line.unfold(0, TILE, step).flatten()
+    return _Tiling(rows.clamp(min=0), (rows < 0).nonzero().flatten(), starts)
 
 
 class LookupConv(nn.Module):
@@ -105,4 +137,5 @@ class LookupConv(nn.Module):
         kinds = torch.searchsorted(self._first_values, seq[..., 0].contiguous())
         padded = F.pad(kinds, (gap, gap), value=len(self._first_values))
         rows = padded.unfold(1, 2 * gap + 1, 1)[..., :: self._dilation] + self._starts
-        return F.gelu(F.embedding_bag(rows.flatten(0, 1), self._table, mode="sum")).view(seq.shape)
+        sums = F.embedding_bag(rows.flatten(0, 1), self._table, mode="sum")
+        return gelu_in_place(sums).view(seq.shape)

@@ -1,11 +1,12 @@
 """Layers that equal those of model.py, and are faster on an x86 CPU.
 
-Fused layers lay their weights out for oneDNN once, and run their activation in the same pass.
+Fused layers lay their weights out for oneDNN once, and need no new memory for their activation.
 Trainable layers only move their products to oneDNN: on AMD CPUs, torch's own are half as fast.
 oneDNN generates code for each new shape, so mixed lengths are rounded up to a few sizes.
 """
 
 import math
+from collections.abc import Callable
 
 import torch
 import torch.nn.functional as F
@@ -22,7 +23,8 @@ def rounded_up(n: int, smallest_step: int) -> int:
 def as_rows(seq: Tensor) -> Tensor:
     """(B, L, S) to (rows, S), with rows of zeros at the end."""
     rows = seq.flatten(0, 1)
-    return F.pad(rows, (0, 0, 0, rounded_up(len(rows), 128) - len(rows)))
+    n_added = rounded_up(len(rows), 128) - len(rows)
+    return F.pad(rows, (0, 0, 0, n_added)) if n_added else rows
 
 
 def as_proteins(rows: Tensor, seq: Tensor) -> Tensor:
@@ -30,7 +32,15 @@ def as_proteins(rows: Tensor, seq: Tensor) -> Tensor:
     return rows[: seq.shape[0] * seq.shape[1]].unflatten(0, seq.shape[:2])
 
 
+def gelu_in_place(x: Tensor) -> Tensor:
+    return torch.ops.aten.gelu_(x)
+
+
 _TYPICAL_ROWS = 2048
+_IN_PLACE: dict[str, Callable[[Tensor], Tensor]] = {
+    "gelu": gelu_in_place,
+    "sigmoid": torch.sigmoid_,
+}
 
 
 class FusedDense(nn.Module):
@@ -42,6 +52,9 @@ class FusedDense(nn.Module):
         self._weight = torch.ops.mkldnn._reorder_linear_weight(plain, _TYPICAL_ROWS)
         self._bias = None if bias is None else bias.detach().to(dtype)
         self._dtype = dtype
+        self._afterwards = None
+        if dtype == torch.float32 and activation in _IN_PLACE:  # on AVX2, fusing it is slower
+            self._afterwards, activation = _IN_PLACE[activation], "none"
         # For GELU, an approximation of "none" means erf.
         self._activation: tuple[str, list[float], str] = (
             activation,
@@ -53,7 +66,8 @@ class FusedDense(nn.Module):
         if input.dim() == 3:
             return as_proteins(self.forward(as_rows(input.to(self._dtype))), input)
         operands = input.to(self._dtype), self._weight, self._bias
-        return torch.ops.mkldnn._linear_pointwise(*operands, *self._activation)
+        output = torch.ops.mkldnn._linear_pointwise(*operands, *self._activation)
+        return self._afterwards(output) if self._afterwards else output
 
 
 class FusedConv(nn.Module):

@@ -28,6 +28,9 @@ from .layers import (
 )
 
 WORTH_IT_FROM = 20_000  # positions; laying out the weights costs about as much as 2,000 of them
+# Below either, the extra operations take longer than the arithmetic that they save.
+SMALLEST_BATCH = 1500  # positions
+NARROWEST = 128
 
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
 _CONVOLUTIONS = ("narrow_conv", "wide_conv")
@@ -71,6 +74,11 @@ def applies_to(model: ProteinBERT, precision: str) -> bool:
         and bool(torch.backends.mkldnn.enabled)
         and (precision == "fp32" or (precision == "bf16" and has_precision("bf16", weight.device)))
     )
+
+
+def pays(model: ProteinBERT, n_positions: int) -> bool:
+    """Tell whether a stand-in is the faster one, for a batch of that size."""
+    return n_positions >= SMALLEST_BATCH and model.config.d_seq >= NARROWEST
 
 
 def faster(model: Model, precision: str) -> Model:
