@@ -28,6 +28,7 @@ from ..files.outputs import (
     differences,
     put_in_place,
 )
+from ..runtime.overlap import ahead
 from ..runtime.progress import progress
 from .to_file import refuse_other_runs, settings_of, unfinished_folders, unfinished_journals
 from .writers import Contents, write_embeddings
@@ -109,7 +110,7 @@ class PartedJob:
             (self._folder / FINISHED_MARK).touch(exist_ok=False)  # only one process can
         except (FileExistsError, FileNotFoundError):
             return False
-        groups = parquet.read_groups(paths)
+        groups = ahead(parquet.read_groups(paths))
         if self._target.suffix.lower() != ".parquet":
             embeddings = itertools.chain.from_iterable(map(parquet.embeddings_in, groups))
             write_embeddings(self._target, self._contents, embeddings)

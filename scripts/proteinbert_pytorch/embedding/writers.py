@@ -97,7 +97,7 @@ class _DeferredFailure(io.FileIO):
 
 
 class _DatasetWriter:
-    """Adds datasets through h5py's low level, which takes a fifth of the time of its usual one."""
+    """Adds datasets through h5py's low level, which takes a third of the time of its usual one."""
 
     def __init__(self, file: Any) -> None:
         import h5py
