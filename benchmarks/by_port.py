@@ -9,6 +9,7 @@ import numpy as np
 import proteinbert_pytorch
 from proteinbert_pytorch.finetune import prepare, train_and_score
 from proteinbert_pytorch.parity.port import Port
+from proteinbert_pytorch.runtime.host import keep_freed_memory
 from proteinbert_pytorch.spec.tokens import SeqLen
 from proteinbert_pytorch.training.loop import Trainer
 from proteinbert_pytorch.training.recipe import Recipe
@@ -25,6 +26,7 @@ def embed(seqs: list[str], seq_len: SeqLen, precision: str = "fp32") -> Any:
 
 @cache
 def _tunable(data_dir: str, n_records: int) -> tuple[Trainer, Supervised]:
+    keep_freed_memory()  # as the command does
     splits, whole_network = signal_peptides(data_dir, n_records), Recipe(head_stage=False)
     tuned, trainer = prepare(port.weights, splits, whole_network, port.device)
     return trainer, Supervised(tuned, splits, whole_network, whole_network.stages()[0])

@@ -22,6 +22,7 @@ import torch
 from proteinbert_pytorch.cli.running import DONE, make_parser, run_command
 from proteinbert_pytorch.datasets.benchmarks import load_benchmark
 from proteinbert_pytorch.finetune import prepare
+from proteinbert_pytorch.runtime.host import keep_freed_memory
 from proteinbert_pytorch.training.adam import KerasAdam
 from proteinbert_pytorch.training.recipe import Recipe
 from proteinbert_pytorch.training.supervised import Supervised
@@ -35,6 +36,7 @@ def milliseconds(work: Callable[[], object]) -> float:
 
 
 def benchmark(args: argparse.Namespace) -> int:
+    keep_freed_memory()  # as the command does
     splits, ends = load_benchmark("signalP_binary", args.data_dir), []
     model, trainer = prepare(
         seeded_weights(), splits, RECIPE, torch.device("cpu"), lambda *_: ends.append(time.time())

@@ -11,6 +11,7 @@ import toy_tasks
 from helpers import SMALL, TEST_ALL, Result
 from proteinbert_pytorch.cli.main import main
 from proteinbert_pytorch.convert_weights import build_model
+from proteinbert_pytorch.runtime.fast_cpu import swap
 from proteinbert_pytorch.spec.head import new_head
 from proteinbert_pytorch.spec.tasks import Task
 from proteinbert_pytorch.weights.export import write_official
@@ -35,6 +36,12 @@ def blank_run_pictures(request, monkeypatch):
     if not request.node.get_closest_marker("draws"):
         for name in ("training.run_folder.plot_losses", "finetune.plot_scores"):
             monkeypatch.setattr(f"proteinbert_pytorch.{name}", lambda *given: given[-1].touch())
+
+
+@pytest.fixture(autouse=True)
+def small_network_takes_the_fast_layers(monkeypatch):
+    """It is too narrow to gain from them, but it stands for the full-size one, which does."""
+    monkeypatch.setattr(swap, "NARROWEST", SMALL.d_seq)
 
 
 @pytest.fixture

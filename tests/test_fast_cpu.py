@@ -119,7 +119,6 @@ def test_long_jobs_take_them_and_give_the_same(small_model, per_residue, monkeyp
     seqs, swapped = [protein(n, n) for n in range(1, 700, 9)], []
     state = {name: value.clone() for name, value in small_model.state_dict().items()}
     faster = swap.faster
-    monkeypatch.setattr(swap, "NARROWEST", small_model.config.d_seq)
     monkeypatch.setattr(swap, "faster", lambda *given: swapped.append(1) or faster(*given))
 
     def embed(seqs):
@@ -135,6 +134,6 @@ def test_long_jobs_take_them_and_give_the_same(small_model, per_residue, monkeyp
 def test_narrow_networks_and_small_batches_keep_the_plain_layers(small_model, monkeypatch):
     monkeypatch.setattr(swap, "faster", lambda *_: pytest.fail("they would be slower"))
     seqs = [protein(300, seed) for seed in range(100)]
-    assert len(proteinbert.embed(small_model, seqs)) == len(seqs)
-    monkeypatch.setattr(swap, "NARROWEST", small_model.config.d_seq)
     assert len(proteinbert.embed(small_model, seqs, batch_tokens=1000)) == len(seqs)
+    monkeypatch.setattr(swap, "NARROWEST", 2 * small_model.config.d_seq)
+    assert len(proteinbert.embed(small_model, seqs)) == len(seqs)

@@ -10,6 +10,7 @@ import toy_tasks
 from helpers import OFFICIAL_SIDE, run_official
 from proteinbert_pytorch.finetune import train_and_score
 from proteinbert_pytorch.parity.port import Port
+from proteinbert_pytorch.runtime.fast_cpu import swap
 from proteinbert_pytorch.training.loop import Trainer
 from proteinbert_pytorch.training.recipe import Stage
 
@@ -35,7 +36,8 @@ def official(small_pickle):
 
 
 @pytest.mark.parametrize("task", toy_tasks.OFFICIAL_TASKS, ids=str)
-def test_every_stages_losses(official, small_pickle, task):
+def test_every_stages_losses(official, small_pickle, task, monkeypatch):
+    monkeypatch.setattr(swap, "SMALLEST_BATCH", 0)  # full-size batches take the fast layers
     expected, steps, epochs = official["runs"][toy_tasks.OFFICIAL_TASKS.index(task)], [], []
     scores = train_and_score(
         Port(small_pickle, "cpu"),

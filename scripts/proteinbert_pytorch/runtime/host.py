@@ -1,14 +1,16 @@
-"""What a process can tell without a framework: its rank, any cards, lack of memory."""
+"""What a process knows without a framework: its rank, any cards, and its memory."""
 
 import contextlib
 import ctypes
 import importlib.util
 import os
+import platform
 import re
 import shutil
 from pathlib import Path
 
 DEVICES = Path("/dev")
+_MALLOC_OPTIONS = {-2: 64 << 20, -3: 32 << 20}  # M_TOP_PAD and M_MMAP_THRESHOLD
 
 
 def local_rank() -> int | None:
@@ -53,6 +55,17 @@ def prepare_for_torch() -> None:
         for library in Path(found.origin).parents[1].glob("scikit_learn.libs/libgomp*"):
             with contextlib.suppress(OSError):  # `doctor` must still start
                 ctypes.CDLL(str(library))
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse the memory that a training step frees, and not return it to the system.
+
+    Getting it back can take a fifth of the next step. This lasts for the whole process, so only
+    commands call it.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        for option, value in _MALLOC_OPTIONS.items():
+            ctypes.CDLL(None).mallopt(option, value)
 
 
 def is_out_of_memory(error: BaseException) -> bool:

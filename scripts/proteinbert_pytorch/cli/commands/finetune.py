@@ -27,7 +27,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from ...finetune import finetune
+    from ...runtime.host import keep_freed_memory
 
+    keep_freed_memory()
     metrics = finetune(**{name: value for name, value in vars(args).items() if name != "command"})
     if len(metrics["task"]["classes"]) > _MOST_PRINTED_CLASSES:  # metrics.json has these
         for scores in filter(None, map(metrics.get, ("valid", "cross_validation", "test"))):

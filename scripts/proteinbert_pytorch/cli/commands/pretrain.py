@@ -24,6 +24,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from ...pretrain import pretrain
+    from ...runtime.host import keep_freed_memory
 
+    keep_freed_memory()
     print_json(pretrain(**{name: value for name, value in vars(args).items() if name != "command"}))
     return DONE
