@@ -83,6 +83,14 @@ def test_onnx_runtime_gives_the_official_packages_embeddings(cli):
         assert_equal_in_fp32(per_residue[0, case.positions], official.per_residue[:, -154:-26])
 
 
+@pytest.mark.thorough
+def test_onnx_does_not_drift_over_a_titin(cli):
+    cli("export", "--weights", "seeded", "--output", "m.onnx").ok()
+    seqs = [protein(20_000)]
+    embedding, _ = by_onnx_runtime("m.onnx", seqs, 32_768)
+    assert_equal_in_fp32(embedding, pb.embed(pb.load("seeded"), seqs))
+
+
 def test_a_wrong_graph_never_gets_its_name(cli, numeric_model, tmp_path, monkeypatch):
     monkeypatch.setattr(onnx_graph, "LAYER_NORM_EPSILON", 1e-5)
     (tmp_path / "m.onnx").write_text("earlier")

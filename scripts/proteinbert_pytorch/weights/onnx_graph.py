@@ -122,8 +122,11 @@ class _Network:
         query = add("Tanh", per_head(add("Unsqueeze", glob, [1]), "Wq"))
         keys = add("Transpose", add("Tanh", per_head(seq, "Wk")), perm=[0, 1, 3, 2])
         scores = add("Div", add("MatMul", query, keys), math.sqrt(self._config.d_key))
-        values = self._gelu(per_head(seq, "Wv"))
-        return add("Reshape", add("MatMul", add("Softmax", scores, axis=-1), values), [0, -1])
+        weights, values = add("Softmax", scores, axis=-1), self._gelu(per_head(seq, "Wv"))
+        # One running fp32 sum drifts over a titin's positions. A second pass measures the drift.
+        rough = add("MatMul", weights, values)
+        drift = add("MatMul", weights, add("Sub", values, rough))
+        return add("Reshape", add("Add", rough, drift), [0, -1])
 
 
 def build_onnx(weights: Weights) -> onnx.ModelProto:
