@@ -152,7 +152,7 @@ def test_unusable_files(cli, made, tmp_path):
     np.savez(tmp_path / "objects.npz", a=np.array([{}]))
     np.savez(tmp_path / "newer.npz", **{**np.load(whole), "format_version": 2})
     cli("compare", whole, cut).refused("cut off")
-    cli("compare", whole, text).refused("is not npz or HDF5")
+    cli("compare", whole, text).refused("is not npz, HDF5 or Parquet")
     cli("compare", whole, whole).refused("are one file")
     cli("compare", whole, tmp_path / "objects.npz").refused("not of plain arrays")
     cli("compare", whole, tmp_path / "newer.npz").refused("format version 2")

@@ -67,9 +67,10 @@ def test_the_model_file_runs_when_it_is_copied(tmp_path):
 from mine.model import ModelConfig, ProteinBERT
 print(ProteinBERT(ModelConfig(n_annotations=3))(torch.arange(9)[None], seq_len=300)[0].shape)
 import proteinbert_pytorch.model
-print([name for name in sys.modules if "pytorch.deploy" in name or "pytorch.runtime" in name])"""
+print([name for name in sys.modules if "pytorch.deploy" in name or "pytorch.runtime." in name])"""
     printed = run(sys.executable, "-c", program, cwd=tmp_path).ok().out
-    assert printed.splitlines() == ["torch.Size([1, 300, 26])", "[]"]
+    by_the_package = ["proteinbert_pytorch.runtime.host"]  # so that torch imports without CANN
+    assert printed.splitlines() == ["torch.Size([1, 300, 26])", str(by_the_package)]
 
 
 CONTAINERS = {
