@@ -2,8 +2,8 @@
 """Time and peak memory of the whole `proteinbert embed` command, with a near-empty network.
 
 What is left is the host's work, which caps any accelerator: reading, batching and writing. The
-proteins are random and distinct, their ids are in no order, and each gets 512 values unless
---width says 4. It prints a JSON line for each output. It needs an otherwise idle machine.
+proteins are random and distinct, their ids are in no order, and each gets 512 values. It prints a
+JSON line for each output. It needs an otherwise idle machine.
 
 examples:
   .venv/bin/python benchmarks/host.py --against 3561908
@@ -33,8 +33,7 @@ from timing import alternate, spread
 ROOT = Path(__file__).resolve().parents[1]
 # Its 512 annotations make the output as wide as the published network's, for almost no work.
 NEAR_EMPTY = ModelConfig(512, d_seq=4, d_global=4, n_blocks=1, n_heads=1, d_key=4, kernel_size=1)
-LAYERS = {512: "output-annotations", 4: "last"}  # by their width
-OPTIONS = ("--weights", "weights.pkl", "--device", "cpu")
+OPTIONS = ("--weights", "weights.pkl", "--layer", "output-annotations", "--device", "cpu")
 FORMATS = ("h5", "npz", "parquet")
 
 
@@ -46,15 +45,16 @@ def write_proteins(path: Path, n_proteins: int, n_residues: int) -> None:
             file.write(b">protein_%d\n%s\n" % (number, residues))
 
 
-def embed(folder: Path, layer: str, source: Path, suffix: str, sizes: dict[str, int]) -> float:
+def embed(folder: Path, source: Path, suffix: str, sizes: dict[str, int]) -> float:
     """Return the seconds, and note the sizes."""
     output = folder / f"out.{suffix}"
     command = [sys.executable, "-m", "proteinbert_pytorch", "embed", "in.fasta", *OPTIONS]
-    command += ["--layer", layer, "--output", output.name]
     environment = os.environ | {"PYTHONPATH": str(source / "scripts")}
     start = time.perf_counter()
     with (folder / "log").open("w") as log:
-        process = subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log)
+        process = subprocess.Popen(
+            [*command, "--output", output.name], cwd=folder, env=environment, stdout=log, stderr=log
+        )
         _, status, usage = os.wait4(process.pid, 0)
     seconds = time.perf_counter() - start
     if status:
@@ -73,11 +73,9 @@ def benchmark(args: argparse.Namespace) -> int:
         if args.against:
             archive = subprocess.check_output(["git", "archive", args.against, "scripts"], cwd=ROOT)
             subprocess.run(["tar", "-x"], input=archive, cwd=folder, check=True)
-            older = dict.fromkeys(name.replace("parquet", "npz") for name in args.formats)
-            jobs |= {f"{args.against}, {suffix}": (folder, suffix) for suffix in older}
+            jobs |= {f"{args.against}, {suffix}": (folder, suffix) for suffix in ("h5", "npz")}
         sizes: dict[str, dict[str, int]] = {name: {} for name in jobs}
-        run = partial(embed, folder, LAYERS[args.width])
-        runs = {name: partial(run, *job, sizes[name]) for name, job in jobs.items()}
+        runs = {name: partial(embed, folder, *job, sizes[name]) for name, job in jobs.items()}
         for name, seconds in alternate(runs, args.rounds).items():
             rates = spread([args.proteins / each for each in seconds])
             print(json.dumps({"work": name, "a_second": rates, **sizes[name]}), flush=True)
@@ -88,8 +86,7 @@ if __name__ == "__main__":
     parser = make_parser(__doc__)
     parser.add_argument("--proteins", type=positive_int, default=200_000, help="default: 200000")
     parser.add_argument("--residues", type=positive_int, default=70, help="default: 70")
-    parser.add_argument("--width", type=int, choices=LAYERS, default=512, help="values a protein")
     parser.add_argument("--formats", nargs="+", choices=FORMATS, default=FORMATS)
     parser.add_argument("--rounds", type=positive_int, default=3, help="default: 3")
-    parser.add_argument("--against", metavar="COMMIT", help="also time it, with npz for Parquet")
+    parser.add_argument("--against", metavar="COMMIT", help="also time that commit's HDF5 and npz")
     sys.exit(run_command(benchmark, parser.parse_args()))
